@@ -1,0 +1,141 @@
+"""Time `oddsmith.fit` beside its peers: python benchmarks/run.py [WORKLOAD ...]
+
+Each contender runs in a process of its own, so thread pools and memory do not mix.
+"""
+
+import argparse
+import ctypes
+import gc
+import multiprocessing
+import os
+import platform
+import re
+import time
+import warnings
+from contextlib import suppress
+from dataclasses import dataclass
+from importlib.metadata import version
+from multiprocessing.connection import Connection
+from pathlib import Path
+
+import numpy as np
+from contenders import CONTENDERS, UnsupportedError
+from workloads import ADULT, WORKLOADS
+
+LIBRARIES = ("oddsmith", "scikit-learn", "scikit-learn-intelex", "glum", "statsmodels", "numpy")
+REPEAT_FOR_SECONDS = 3.0
+
+
+@dataclass(frozen=True)
+class Result:
+    seconds: float
+    extra_bytes: float
+    input_bytes: int
+    log_likelihood: float
+
+
+def memory(field: str) -> float:
+    """A figure from the kernel's account of this process; NaN outside Linux."""
+    if platform.system() != "Linux":
+        return float("nan")
+    return 1024 * int(re.search(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())[1])
+
+
+def reset_peak_memory() -> float:
+    gc.collect()
+    if platform.system() == "Linux":
+        # Free pages that the allocator still holds would hide what the fit takes.
+        ctypes.CDLL(None).malloc_trim(0)
+        Path("/proc/self/clear_refs").write_text("5")
+    return memory("VmRSS")
+
+
+def measure(workload_name: str, contender: str) -> Result:
+    workload, fit = WORKLOADS[workload_name](), CONTENDERS[contender]
+    stride = max(1, len(workload.target) // 20_000)
+    with suppress(np.linalg.LinAlgError):  # Only to load code; a few rows may be singular.
+        fit(workload.inputs[::stride].copy(), workload.target[::stride].copy())
+
+    before = reset_peak_memory()
+    times: list[float] = []
+    while sum(times) < REPEAT_FOR_SECONDS or (len(times) < 2 and times[0] < 10):
+        start = time.perf_counter()
+        scorer = fit(workload.inputs, workload.target)
+        times.append(time.perf_counter() - start)
+        if len(times) == 1:
+            extra = memory("VmHWM") - before
+    observed = scorer(workload.inputs)[np.arange(len(workload.target)), workload.target]
+    return Result(min(times), extra, workload.size, float(np.log(observed).sum()))
+
+
+def report_to(pipe: Connection, workload: str, contender: str) -> None:
+    warnings.simplefilter("ignore")
+    try:
+        pipe.send(measure(workload, contender))
+    except UnsupportedError:
+        pipe.send("does not apply")
+    except Exception as error:
+        pipe.send(f"failed: {type(error).__name__}")
+
+
+def run_apart(workload: str, contender: str, limit: float) -> Result | str:
+    context = multiprocessing.get_context("spawn")
+    receiver, sender = context.Pipe(duplex=False)
+    process = context.Process(target=report_to, args=(sender, workload, contender))
+    process.start()
+    sender.close()
+    try:
+        return receiver.recv() if receiver.poll(limit) else f"stopped after {limit:.0f} s"
+    except EOFError:
+        return "failed: the process died"
+    finally:
+        process.kill()
+        process.join()
+
+
+def compare(workload: str, contenders: list[str], limit: float) -> None:
+    ours = run_apart(workload, "oddsmith", limit)
+    if isinstance(ours, str):
+        raise SystemExit(f"oddsmith on {workload}: {ours}")
+    print(f"\n{workload} ({ours.input_bytes / 1e6:,.1f} MB)")
+    print(f"  {'':16}{'seconds':>10}{'ratio':>9}{'extra MB':>10}{'log-likelihood gap':>20}")
+    ratios = {}
+    for name in ["oddsmith", *contenders]:
+        result = ours if name == "oddsmith" else run_apart(workload, name, limit)
+        if isinstance(result, str):
+            print(f"  {name:16}{result}", flush=True)
+            continue
+        ratios[name] = result.seconds / ours.seconds
+        gap = result.log_likelihood - ours.log_likelihood
+        print(
+            f"  {name:16}{result.seconds:10.4f}{ratios[name]:8.1f}x"
+            f"{result.extra_bytes / 1e6:10.0f}{gap:20.3g}",
+            flush=True,
+        )
+    del ratios["oddsmith"]
+    if ratios:
+        fastest = min(ratios, key=ratios.get)
+        print(f"  {ratios[fastest]:.1f}x the fastest peer, {fastest}")
+
+
+def main() -> None:
+    peers = [name for name in CONTENDERS if name != "oddsmith"]
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("workloads", nargs="*", help=f"default: {', '.join(WORKLOADS)}")
+    parser.add_argument("--peers", nargs="*", choices=peers, default=peers)
+    parser.add_argument("--limit", type=float, default=60, help="seconds for one contender")
+    options = parser.parse_args()
+    if unknown := set(options.workloads) - set(WORKLOADS):
+        parser.error(f"no such workload: {', '.join(sorted(unknown))}")
+
+    print(f"Python {platform.python_version()}, {platform.machine()}, {os.cpu_count()} cores")
+    print(", ".join(f"{name} {version(name)}" for name in LIBRARIES))
+    for workload in options.workloads or WORKLOADS:
+        if workload == "census" and not ADULT.exists():
+            print(f"\ncensus: skipped, since {ADULT} is absent")
+        else:
+            compare(workload, options.peers, options.limit)
+
+
+if __name__ == "__main__":
+    main()

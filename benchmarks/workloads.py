@@ -1,0 +1,93 @@
+"""Seeded tables to fit, held as a user would hold them: a NumPy array or a pandas frame."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+ADULT = Path(__file__).resolve().parents[2] / "shared/data/real/adult.parquet"
+MIXED_STATES = (2, 3, 5, 8, 12, 20, 38, 50, 100, 150)
+
+
+@dataclass(frozen=True)
+class Workload:
+    inputs: np.ndarray | pd.DataFrame
+    target: np.ndarray
+
+    @property
+    def size(self) -> int:
+        if isinstance(self.inputs, np.ndarray):
+            return self.inputs.nbytes + self.target.nbytes
+        return int(self.inputs.memory_usage(deep=True).sum()) + self.target.nbytes
+
+
+def generate(
+    rows: int,
+    numbers: int,
+    states: tuple[int, ...] = (),
+    classes: int = 2,
+    intercept: float = -1.0,
+    text: bool = False,
+) -> Workload:
+    """Correlated numbers on unlike scales, and discrete columns with Zipf frequencies."""
+    random = np.random.default_rng(rows + numbers)
+    values = random.standard_normal((rows, numbers))
+    for column in range(1, numbers):
+        values[:, column] = 0.7 * values[:, column - 1] + 0.71 * values[:, column]
+    logits = intercept + values @ random.normal(0, numbers**-0.5, (numbers, classes - 1))
+    scales = 10 ** random.uniform(-2, 4, numbers)
+    values += random.uniform(-3, 3, numbers)
+    values *= scales
+
+    discrete = {}
+    for column, count in enumerate(states):
+        shares = 1 / np.arange(1, count + 1)
+        codes = random.choice(count, rows, p=shares / shares.sum())
+        logits += random.normal(0, 0.4, (count, classes - 1))[codes]
+        named = pd.Series(pd.Categorical.from_codes(codes, [f"s{i:03}" for i in range(count)]))
+        discrete[f"d{column}"] = named.astype("str") if text else named
+
+    utilities = random.gumbel(size=(rows, classes))
+    utilities[:, 1:] += logits
+    target = utilities.argmax(axis=1)
+    if not states:
+        return Workload(values, target)
+    return Workload(pd.DataFrame(values).add_prefix("x").assign(**discrete), target)
+
+
+def in_order(workload: Workload) -> Workload:
+    """The same rows, sorted by target and then by the discrete columns."""
+    frame = workload.inputs.assign(target=workload.target)
+    keys = ["target", *workload.inputs.select_dtypes("category")]
+    frame = frame.sort_values(keys, ignore_index=True)
+    return Workload(frame.drop(columns="target"), frame["target"].to_numpy())
+
+
+def with_nulls(workload: Workload) -> Workload:
+    blank = np.random.default_rng(0).random(workload.inputs.shape) < 0.1
+    return Workload(workload.inputs.mask(blank), workload.target)
+
+
+def census() -> Workload:
+    """Adult census rows, eight times over. Rare states are separated, so Firth runs."""
+    frame = pd.concat([pd.read_parquet(ADULT).drop(columns="split")] * 8, ignore_index=True)
+    return Workload(frame.drop(columns="income"), (frame["income"] == ">50K").to_numpy(int))
+
+
+WORKLOADS: dict[str, Callable[[], Workload]] = {
+    "dense": lambda: generate(1_000_000, 50),
+    "mixed": lambda: generate(2_000_000, 10, MIXED_STATES),
+    "multi": lambda: generate(300_000, 15, (3, 5, 8, 12, 20), classes=6),
+    "small": lambda: generate(1_000, 10),
+    "census": census,
+    "mixed-text": lambda: generate(2_000_000, 10, MIXED_STATES, text=True),
+    "mixed-sorted": lambda: in_order(generate(2_000_000, 10, MIXED_STATES)),
+    "mixed-nulls": lambda: with_nulls(generate(1_000_000, 20, (4, 9, 30, 60))),
+    "dense-narrow": lambda: generate(4_000_000, 12),
+    "dense-wide": lambda: generate(300_000, 200),
+    "rare-events": lambda: generate(2_000_000, 20, (4, 10, 25), intercept=-7.5),
+    "medium": lambda: generate(50_000, 12, (3, 6, 12, 30)),
+    "many-classes": lambda: generate(200_000, 16, classes=26, intercept=0.0),
+}

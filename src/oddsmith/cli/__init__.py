@@ -1,0 +1,36 @@
+"""The command line: arguments in, text out."""
+
+import io
+import os
+import sys
+import warnings
+
+from oddsmith.errors import OddsmithError, OddsmithWarning
+
+
+def main(arguments: list[str] | None = None) -> None:
+    """Exit with 1 for an error that the user can mend, and with 2 for wrong usage."""
+    from cyclopts import CycloptsError
+
+    from oddsmith.cli.commands import app
+
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("always", OddsmithWarning)
+            warnings.showwarning = lambda message, *_, **__: print(
+                f"Warning: {message}", file=sys.stderr
+            )
+            app(arguments, exit_on_error=False)
+        sys.stdout.flush()
+    except CycloptsError:
+        sys.exit(2)
+    except OddsmithError as error:
+        sys.exit(f"Error: {error}")
+    except MemoryError:
+        sys.exit("Error: There is not enough memory for this table. Use fewer rows or columns.")
+    except KeyboardInterrupt:
+        sys.exit(130)
+    except BrokenPipeError:  # The reader has what it wants, as with `| head`.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

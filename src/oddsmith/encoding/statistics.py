@@ -1,0 +1,196 @@
+"""Column statistics that add up across batches."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, Self
+
+import numpy as np
+from msgspec import Struct
+
+from oddsmith.encoding import kernels
+from oddsmith.encoding.numbers import AS_IT_IS, NumberSource, refuse_infinity
+from oddsmith.native import Codes, Floats
+from oddsmith.partitions import Partitions
+from oddsmith.solver.blocks import BLOCK_CELLS
+from oddsmith.tables.table import Batch
+
+MOST_TALLIED = 20_000
+_PROBED_ROWS, _MOST_PROBED = 64, 4096
+_SKETCH_SIZE = 16_384
+
+
+class Moments(Struct, frozen=True):
+    """Of several numeric columns."""
+
+    #: (5, columns): weight, mean, sums of squares and of fourth powers, number of nulls.
+    sums: Floats
+    #: (columns, a bounded number of rows), for a rough median.
+    probe: Floats
+
+    @classmethod
+    def pooled(cls, parts: Sequence[Self]) -> Self:
+        if len(parts) == 1:
+            return parts[0]
+        stacked = np.array([part.sums for part in parts])
+        weights, means = stacked[:, 0], stacked[:, 1]
+        sums = stacked.sum(axis=0)
+        # As in the kernel, gaps from one part's mean keep a constant column exactly constant.
+        pivot = means[weights.argmax(axis=0), np.arange(means.shape[1])]
+        with np.errstate(all="ignore"):
+            sums[1] = pivot + (weights * (means - pivot)).sum(axis=0) / np.maximum(sums[0], 1e-300)
+            sums[2] += (weights * (means - sums[1]) ** 2).sum(axis=0)
+        probe = np.concatenate([part.probe for part in parts], axis=1)
+        return cls(sums, probe[:, :: 1 + probe.shape[1] // _MOST_PROBED])
+
+
+class Tally(Struct, frozen=True):
+    """The values of a discrete column, with the weight and the number of rows that have each."""
+
+    weights: dict[Any, float]
+    rows: dict[Any, float]
+
+    def __iadd__(self, other: Self) -> Self:
+        for own, added in ((self.weights, other.weights), (self.rows, other.rows)):
+            for value, amount in added.items():
+                own[value] = own.get(value, 0.0) + amount
+        return self
+
+
+class Statistics(Struct, frozen=True):
+    moments: Moments
+    #: None for a column with too many values to keep.
+    tallies: dict[str, Tally | None]
+
+
+class Scan:
+    """A batch that has been looked at once. It keeps each discrete column as small integers,
+    so that text is hashed only once."""
+
+    def __init__(self, batch: Batch) -> None:
+        self.batch = batch
+        self.numbers = NumberSource(batch)
+        self.codes: dict[str, tuple[Codes, list[Any]]] = {}
+
+    def local_codes(self, name: str) -> tuple[Codes, list[Any]]:
+        if name in self.codes:
+            return self.codes.pop(name)
+        distinct = self.batch[name].distinct()
+        codes, values = distinct.codes, distinct.values
+        if len(values) > max(len(codes), 256):
+            present, codes = np.unique(codes, return_inverse=True)
+            values = [values[i] for i in present.tolist()]
+        return codes.astype(np.uint16), values
+
+    def moments(self, names: list[str], weights: Floats) -> Moments:
+        batch = self.batch
+        reader = self.numbers.reader(names, np.array([AS_IT_IS] * len(names)).reshape(-1, 3))
+        rows = range(len(batch)) if batch.kept is None else batch.kept
+        stride = 1 + len(batch) // _PROBED_ROWS
+        parts = []
+        for run, numbers in reader.blocks(rows, max(512, BLOCK_CELLS // max(1, len(names)))):
+            sums = np.empty((5, len(names)))
+            kernels.moments(numbers, weights[run], sums)
+            parts.append(Moments(sums, numbers[:, ::stride].copy()))
+        moments = Moments.pooled(parts)
+        if not np.isfinite(moments.sums).all():
+            for name in names:
+                refuse_infinity(batch, name)
+        return moments
+
+    def tallies(
+        self, caps: Mapping[str, float], weights: Floats, weighted: bool, too_many: set[str]
+    ) -> dict[str, Tally | None]:
+        found = {}
+        for name, cap in caps.items():
+            if name not in too_many:
+                found[name] = self.local_codes(name)
+                if len(found[name][1]) > cap:
+                    too_many.add(name)
+                    del found[name]
+        tallies: dict[str, Tally | None] = dict.fromkeys(caps)
+        if not found:
+            return tallies
+        self.codes = found
+        stacked = np.array([codes for codes, _ in found.values()])
+        starts = np.cumsum([0, *(len(values) for _, values in found.values())])
+        sums = np.zeros((1 + weighted, starts[-1]))
+        for out, amounts in zip(sums, (weights, np.ones(len(weights) * weighted)), strict=False):
+            kernels.tally(stacked, starts, amounts, out)
+        for (name, (_, values)), start in zip(found.items(), starts.tolist(), strict=False):
+            own = sums[:, start : start + len(values)].tolist()
+            tallies[name] = Tally(totals_by_value(values, own[0]), totals_by_value(values, own[-1]))
+        return tallies
+
+
+def totals_by_value(values: list[Any], amounts: list[float]) -> dict[Any, float]:
+    totals: dict[Any, float] = {}
+    for value, amount in zip(values, amounts, strict=True):
+        if amount:
+            totals[value] = totals.get(value, 0.0) + amount
+    return totals
+
+
+def survey(
+    scans: Partitions[Scan], numeric: list[str], caps: Mapping[str, float], weights: Floats | None
+) -> Statistics:
+    """One pass. `caps` names the discrete columns, with the most values to keep of each."""
+    too_many: set[str] = set()  # shared, only to spare later batches an identifier's values
+
+    def look(scan: Scan) -> Statistics:
+        own = np.ones(len(scan.batch)) if weights is None else scan.batch.select(weights)
+        return Statistics(
+            scan.moments(numeric, own), scan.tallies(caps, own, weights is not None, too_many)
+        )
+
+    def combine(total: Statistics, part: Statistics) -> Statistics:
+        for name, tally in total.tallies.items():
+            added = part.tallies[name]
+            if tally is not None and added is not None:
+                tally += added
+            if tally is None or added is None or len(tally.rows) > caps[name]:
+                total.tallies[name] = None
+                too_many.add(name)
+        return Statistics(Moments.pooled([total.moments, part.moments]), total.tallies)
+
+    return scans.reduce(look, combine)
+
+
+class Variety(Struct, frozen=True):
+    """How many different values a column has, from its smallest hashes: exact up to the size of
+    the sketch, and within about 1% beyond."""
+
+    hashes: Any
+    cells: int
+    weight: float
+
+    def __add__(self, other: Self) -> "Variety":
+        hashes = _smallest(np.concatenate([self.hashes, other.hashes]))
+        return Variety(hashes, self.cells + other.cells, self.weight + other.weight)
+
+    @property
+    def distinct(self) -> float:
+        if len(self.hashes) < _SKETCH_SIZE:
+            return len(self.hashes)
+        return min(self.cells, _SKETCH_SIZE * 2.0**64 / float(self.hashes[-1]))
+
+
+def _smallest(hashes: Any) -> Any:
+    ordered = np.sort(hashes)
+    return ordered[np.append(True, ordered[1:] != ordered[:-1])[: len(ordered)]][:_SKETCH_SIZE]
+
+
+def variety(scans: Partitions[Scan], name: str, weights: Floats | None) -> Variety:
+    def sketch(scan: Scan) -> Variety:
+        column = scan.batch[name]
+        series = column.series()
+        filled = series.is_not_null()
+        if column.kind == "text":
+            series = series.cast(str)
+            filled &= (series != "").fill_null(False)
+        cells = int(filled.sum())
+        weight = cells if weights is None else scan.batch.select(weights) @ filled.to_numpy()
+        # Polars hashes small integers too regularly for the estimate, so they are mixed again.
+        hashes = series.filter(filled).hash().to_numpy()
+        hashes = (hashes ^ (hashes >> np.uint64(31))) * np.uint64(0xBF58476D1CE4E5B9)
+        return Variety(_smallest(hashes), cells, float(weight))
+
+    return scans.reduce(sketch)

@@ -1,0 +1,130 @@
+"""Giving columns of text their types: by what they hold in training, and as trained in scoring."""
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from oddsmith.encoding.identifiers import named_like_code
+from oddsmith.encoding.inputs import Input, NumberInput
+from oddsmith.encoding.specs import Continuous, Spec
+from oddsmith.errors import DataError
+from oddsmith.notes import Note, quoted
+from oddsmith.tables.columns import CodedColumn, Column, PolarsColumn
+from oddsmith.tables.dates import looks_like_date
+from oddsmith.tables.interpret import (
+    FEW_VALUES,
+    Reading,
+    as_dates,
+    as_numbers,
+    interpret,
+    may_hold_values,
+)
+from oddsmith.tables.table import Table
+
+_GLANCE = 12
+
+
+def _text(column: Column, keep: NDArray[np.bool_] | None) -> pl.Series:
+    """Rows that are left out become null, so they have no say in the type."""
+    series = column.series().cast(pl.String)
+    return series if keep is None else series.set(pl.Series(~keep), None)
+
+
+def for_training(
+    table: Table, name: str, spec: Spec | None, keep: NDArray[np.bool_] | None, notes: list[Note]
+) -> Reading | None:
+    """The column as numbers, dates or booleans, or None if it is to stay as it is."""
+    column = table.columns[name]
+    if column.kind != "text" or (spec is not None and spec.existence_only):
+        return None
+    if isinstance(spec, Continuous):
+        text = _text(column, keep)
+        if any(map(looks_like_date, text.drop_nulls().head(_GLANCE))):
+            return as_dates(text, name, None)
+        return Reading(as_numbers(text, name, table.decimal_mark))
+    if not table.untyped and (spec is not None or named_like_code(name) or _is_categorical(column)):
+        return None
+    if spec is not None and spec.exact:
+        return None
+    rows = range(table.n_rows) if keep is None else np.flatnonzero(keep)
+    if not may_hold_values(column.cells(np.asarray(rows[:: 1 + len(rows) // _GLANCE]))):
+        return None
+    text = _text(column, keep)
+    if not table.untyped and not _is_mistaken_for_text(text):
+        return None
+    reading = interpret(text, name, table.decimal_mark, strict=spec is None)
+    if reading.partly_numbers and spec is None:
+        message = f"{quoted(name)} mixes numbers with other text, so it is read as text."
+        notes.append(Note("text", (name,), message))
+    if reading.values.dtype == pl.String:
+        return None
+    if not table.untyped:
+        held = "dates" if reading.values.dtype.is_temporal() else "numbers"
+        notes.append(
+            Note("text", (name,), f"{quoted(name)} is text that holds {held}, and is read so.")
+        )
+    return reading
+
+
+def _is_categorical(column: Column) -> bool:
+    if isinstance(column, CodedColumn):
+        return True
+    return column.rows(slice(0, 0)).series().dtype != pl.String
+
+
+def _is_mistaken_for_text(text: pl.Series) -> bool:
+    """In a frame, text is text by choice, unless its many values look like a reader's failure.
+    Whole numbers that repeat, with nothing else among them, are taken to be codes."""
+    values = text.drop_nulls().unique()
+    if len(values) <= FEW_VALUES:
+        return False
+    return 2 * len(values) > text.count() or not values.str.contains(r"^\d*$").all()
+
+
+def for_scoring(table: Table, name: str, trained: Input) -> Column:
+    column = table.columns[name]
+    mark = table.decimal_mark
+    is_number = isinstance(trained, NumberInput)
+    wanted = (
+        ("date" if trained.is_date else "number")
+        if isinstance(trained, NumberInput)
+        else trained.kind
+    )
+    if wanted == "existence":
+        return presence(column)
+    if column.kind == "text" and wanted == "date":
+        return PolarsColumn(as_dates(_text(column, None), name, trained.day_first).values)
+    if column.kind == "text" and wanted == "number":
+        try:
+            return PolarsColumn(as_numbers(_text(column, None), name, mark))
+        except DataError:
+            if is_number:
+                raise
+            return column  # A word among discrete numbers is just an unseen state.
+    mismatched = is_number and (column.kind == "date") != (wanted == "date")
+    if (mismatched or column.kind == "other") and column.series().count():
+        raise DataError(
+            f"Column {quoted(name)} held {wanted} values in training, but here its type is "
+            f"{column.series().dtype}. Convert it before scoring."
+        )
+    return column
+
+
+def as_amounts(table: Table, column: Column, name: str) -> NDArray[np.float64]:
+    """Weights, offsets, counts or trials."""
+    if column.kind == "text":
+        mark = table.decimal_mark
+        column = PolarsColumn(as_numbers(_text(column, None), name, mark))
+    elif column.kind in ("date", "other"):
+        raise DataError(f"{quoted(name)} must hold numbers, not {column.series().dtype}.")
+    return np.ascontiguousarray(column.numbers(), dtype=np.float64)
+
+
+def presence(column: Column) -> Column:
+    """True where a cell is filled, and null where it is not."""
+    series = column.series()
+    if column.kind == "text":
+        filled = series.cast(pl.String).str.strip_chars() != ""
+    else:
+        filled = series.is_not_nan() if series.dtype.is_float() else series.is_not_null()
+    return PolarsColumn(filled.to_frame().select(pl.when(pl.first()).then(True)).to_series())

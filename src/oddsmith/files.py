@@ -1,0 +1,37 @@
+"""Writing a file so that a failure never damages the one already there."""
+
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO
+
+from oddsmith.errors import OddsmithError
+
+
+@contextmanager
+def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
+    """A stream whose content takes the place of `path` once the block has ended well."""
+    given = Path(path).expanduser()
+    try:
+        if given.exists() and not given.is_file():  # A pipe or a device has nothing to protect.
+            with given.open("wb") as stream:
+                yield stream
+            return
+        target = given.resolve()
+        draft = target.with_name(f".oddsmith-{os.urandom(8).hex()}.tmp")
+        try:
+            with draft.open("xb") as stream:
+                if target.exists():
+                    shutil.copymode(target, draft)
+                yield stream
+                stream.flush()
+                os.fsync(stream.fileno())
+            draft.replace(target)
+        finally:
+            draft.unlink(missing_ok=True)
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        raise OddsmithError(f"Cannot write {path}: {error.strerror or error}.") from error

@@ -1,0 +1,1 @@
+"""Table to encoding to solver to model."""

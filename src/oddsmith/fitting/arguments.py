@@ -1,0 +1,172 @@
+"""Checking `fit`'s arguments against the table, and spelling names as the table does."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from oddsmith.encoding.encoding import Encoding
+from oddsmith.encoding.inputs import Input, StateInput
+from oddsmith.encoding.learn import NARROWING, Request
+from oddsmith.encoding.response import Response
+from oddsmith.encoding.specs import Counts, Spec, spec_of
+from oddsmith.encoding.states import with_default_reference, with_reference
+from oddsmith.errors import DataError, LimitError
+from oddsmith.notes import Note, listing, names, quoted
+from oddsmith.tables.frames import is_instance
+from oddsmith.tables.table import Table
+
+MOST_COEFFICIENTS = 10_000
+
+Pairs = list[tuple[str, str]]
+
+
+def column_names(*given: Any) -> list[str]:
+    """The columns that some arguments name."""
+    named = (item.names if isinstance(item, Counts) else [item] for item in given)
+    return [name for items in named for name in items if isinstance(name, str)]
+
+
+def by_column(table: Table, given: Any, argument: str) -> dict[str, Any]:
+    if given is None:
+        return {}
+    if not isinstance(given, Mapping):
+        raise DataError(f"`{argument}` maps column names to values, as in {{'plan': ...}}.")
+    return {table.require([key], f", named in `{argument}`,")[0]: v for key, v in given.items()}
+
+
+def specs_of(table: Table, columns: Any) -> dict[str, Spec | None]:
+    return {
+        name: spec_of(name, spec) for name, spec in by_column(table, columns, "columns").items()
+    }
+
+
+def pairs_of(table: Table, interactions: Any) -> Pairs:
+    pairs: Pairs = []
+    for pair in interactions or ():
+        if not isinstance(pair, tuple | list) or len(pair) != 2:
+            raise DataError(
+                f"An interaction is a pair of names, as in [('age', 'plan')], not {pair!r}."
+            )
+        a, b = (table.require([name], ", named in `interactions`,")[0] for name in pair)
+        if a == b:
+            raise DataError(f"{quoted(a)} cannot interact with itself. Add its square as a column.")
+        if (a, b) not in pairs and (b, a) not in pairs:
+            pairs.append((a, b))
+    return pairs
+
+
+def check_alignment(data: Any, arrays: Mapping[str, Any]) -> None:
+    """Rows are matched by position, which is wrong if pandas labels them in another order."""
+    if not is_instance(data, "pandas", "DataFrame"):
+        return
+    for role, array in arrays.items():
+        if is_instance(array, "pandas", "Series", "DataFrame") and not array.index.equals(
+            data.index
+        ):
+            if len(array) == len(data) and array.index.isin(data.index).all():
+                raise DataError(
+                    f"The {role} has the table's index in another order. Align it, as with "
+                    ".loc[table.index], or pass .to_numpy() to match rows by position."
+                )
+
+
+def request_for(
+    table: Table,
+    response: Response,
+    target: Any,
+    inputs: Any,
+    specs: Mapping[str, Spec | None],
+    pairs: Pairs,
+    intercept: bool,
+    notes: list[Note],
+) -> Request:
+    interacting = [name for pair in pairs for name in pair]
+    if inputs is None:
+        taken = {*response.columns, response.weights, response.offset}
+        # fit(frame, frame["y"]) must not use the target as an input.
+        own_name = getattr(target, "name", None)
+        own = [own_name] if isinstance(own_name, str) else getattr(target, "columns", [])
+        if twins := [str(n) for n in own if str(n) in table.columns and n not in taken]:
+            message = f"Left out as an input, since the target has the same name: {names(twins)}."
+            notes.append(Note("target", tuple(twins), message))
+        chosen = [name for name in table.columns if name not in taken and name not in twins]
+        named = [*specs, *interacting]
+    else:
+        listed = [inputs] if isinstance(inputs, str) else list(inputs)
+        chosen = named = [table.require([name], ", named in `inputs`,")[0] for name in listed]
+        if repeated := [name for name, count in Counter(chosen).items() if count > 1]:
+            raise DataError(f"`inputs` names {names(repeated)} more than once. List each once.")
+        if targets := [
+            name
+            for name in chosen
+            if name in response.columns[: 1 if response.type == "trials" else None]
+        ]:
+            raise DataError(
+                f"{names(targets)} cannot be both the target and an input. Drop it from `inputs`."
+            )
+    wanted = {name: specs.get(name) for name in chosen if specs.get(name, True) is not None}
+    if outside := [name for name in interacting if name not in wanted]:
+        raise DataError(
+            f"An interaction names {names(outside)}, which must then be among the inputs."
+        )
+    return Request(wanted, frozenset(named), keeps_constants=not intercept)
+
+
+def encoding_for(
+    inputs: list[Input],
+    references: Mapping[str, Any],
+    request: Request,
+    pairs: Pairs,
+    intercept: bool,
+    n_classes: int,
+    notes: list[Note],
+) -> Encoding:
+    by_name = {column.name: column for column in inputs}
+    for name in references:
+        if name not in request.specs or not isinstance(by_name.get(name, _ANY_STATES), StateInput):
+            raise DataError(
+                f"`reference` names {quoted(name)}, which is not a discrete input. For a column of "
+                f"codes pass columns={{{name!r}: 'discrete'}}; for the target use `reference_class`."
+            )
+    if lost := [pair for pair in pairs if not by_name.keys() >= set(pair)]:
+        message = f"Left out with its column: the interaction {names(map(':'.join, lost))}."
+        notes.append(Note("interaction", tuple({n: 0 for pair in lost for n in pair}), message))
+        pairs = [pair for pair in pairs if pair not in lost]
+    _check_size(by_name, pairs, intercept, n_classes)
+
+    full_factor = None
+    for name, column in by_name.items():
+        if not isinstance(column, StateInput):
+            continue
+        if name in references:
+            by_name[name] = with_reference(column, references[name])
+        elif intercept or full_factor is not None:
+            by_name[name] = with_default_reference(column, notes)
+        else:
+            full_factor = name
+            message = f"Without an intercept, every state of {quoted(name)} has a term."
+            notes.append(Note("reference", (name,), message))
+    return Encoding(tuple(by_name.values()), tuple(pairs), intercept, full_factor)
+
+
+_ANY_STATES = StateInput("", "text", (), (), 0)
+
+
+def _check_size(inputs: Mapping[str, Input], pairs: Pairs, intercept: bool, n_classes: int) -> None:
+    widths = {
+        name: len(column.states) - 1 if isinstance(column, StateInput) else 1 + column.has_missing
+        for name, column in inputs.items()
+    }
+    widths |= {f"{a}:{b}": widths[a] * widths[b] for a, b in pairs}
+    check_coefficients(sum(widths.values()) + intercept, n_classes, widths.items())
+
+
+def check_coefficients(n_terms: int, n_classes: int, widths: Iterable[tuple[str, int]]) -> None:
+    if n_terms * (n_classes - 1) <= MOST_COEFFICIENTS:
+        return
+    widest = sorted(widths, key=lambda item: -item[1])[:3]
+    raise LimitError(
+        f"This fit needs {n_terms * (n_classes - 1):,} coefficients ({n_terms:,} terms, {n_classes:,} "
+        f"classes), and the limit is {MOST_COEFFICIENTS:,}. The widest columns are "
+        f"{listing(f'{quoted(name)} ({width:,})' for name, width in widest)}. {NARROWING}"
+    )

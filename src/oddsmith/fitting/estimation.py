@@ -1,0 +1,169 @@
+"""Choosing the estimate: maximum likelihood where it exists, else Firth's or a weak prior."""
+
+from typing import Literal
+
+import numpy as np
+
+from oddsmith.encoding.maps import to_terms
+from oddsmith.encoding.response import Response
+from oddsmith.errors import SeparationError
+from oddsmith.fitting import diagnosis
+from oddsmith.fitting.start import Groundwork
+from oddsmith.model.estimate import Estimate, Matrices, Method, Penalty
+from oddsmith.native import Floats
+from oddsmith.notes import Note
+from oddsmith.solver.algebra import square
+from oddsmith.solver.objective import Problem
+from oddsmith.solver.schedule import Solution, solve
+from oddsmith.solver.separation import Separated
+
+FEW_STATE_TERMS = 10
+CASES_PER_STATE_TERM = 20
+
+_WEAK_PRIOR = (
+    "A weak prior, N(0, 1) on each state's effect and each standardised number, keeps the "
+    "estimates finite. They are shrunk toward zero and have no p-values."
+)
+
+
+def estimate(
+    ground: Groundwork,
+    response: Response,
+    method: Literal["auto", "ml", "firth"],
+    penalty: Penalty | None,
+    notes: list[Note],
+) -> tuple[Estimate, Matrices]:
+    if penalty is not None and penalty.strength > 0:
+        message = (
+            f"A ridge penalty of strength {penalty.strength:g} shrinks the estimates toward zero, "
+            "so they have no p-values."
+        )
+        notes.append(Note("penalty", (), message))
+        return _with_prior(ground, penalty, [], notes)
+    if diagnosis.is_too_wide(ground):
+        cause = f"There are {len(ground.candidates):,} terms, more than the rows can identify, so the classes can always be separated."
+        if method == "ml":
+            raise SeparationError(f"{cause} No maximum exists. Use method='auto', or fewer inputs.")
+        if method == "auto":
+            notes.append(Note("prior", tuple(ground.encoding.by_name), f"{cause} {_WEAK_PRIOR}"))
+            return _with_prior(ground, None, [], notes)
+
+    kept = (
+        sorted(set(ground.candidates) - set(ground.aliased), key=ground.candidates.index)
+        if ground.aliased
+        else ground.candidates
+    )
+    if method == "firth":
+        return _unpenalised(ground, kept, True, notes)
+    found = diagnosis.evident_separation(ground, response)
+    if found is None:
+        try:
+            return _unpenalised(ground, kept, False, notes)
+        except Separated as separated:
+            found = diagnosis.explain_separation(ground, kept, separated.direction)
+    if method == "ml":
+        raise SeparationError(
+            f"{found.cause} No maximum likelihood estimate exists. Use method='auto' or 'firth', "
+            "or leave the column out."
+        )
+    notes += found.leak_notes(response.target.name)
+    slots, layout = ground.encoding.slots, ground.design.layout
+    state_terms = sum(slot >= layout.n_dense for slot in kept)
+    if state_terms > max(FEW_STATE_TERMS, ground.design.class_totals.min() / CASES_PER_STATE_TERM):
+        reason = (
+            f"Firth's estimate overstates rare classes with as many as {state_terms:,} state terms."
+        )
+        notes.append(Note("prior", found.columns, f"{found.cause} {reason} {_WEAK_PRIOR}"))
+        # The prior covers every state, but a number that repeats others would count twice.
+        repeats = [s for s in ground.aliased if s < layout.n_dense and slots[s][0].role == "value"]
+        return _with_prior(ground, None, repeats, notes)
+    message = (
+        f"{found.cause} No maximum likelihood estimate exists, so this is Firth's, which is finite."
+    )
+    notes.append(Note("separation", found.columns, message))
+    return _unpenalised(ground, kept, True, notes)
+
+
+def _unpenalised(
+    ground: Groundwork, kept: list[int], firth: bool, notes: list[Note]
+) -> tuple[Estimate, Matrices]:
+    solution = solve(ground.design, Problem(np.array(kept), firth=firth), ground.start)
+    notes += diagnosis.alias_notes(ground, ground.aliased)
+    return _result(ground, solution, "firth" if firth else "ml", None, kept, ground.aliased)
+
+
+def _with_prior(
+    ground: Groundwork, penalty: Penalty | None, dropped: list[int], notes: list[Note]
+) -> tuple[Estimate, Matrices]:
+    active = [slot for slot in ground.encoding.symmetric_slots() if slot not in dropped]
+    precision = ground.start.scales**2
+    if penalty is not None:
+        precision = penalty.strength * ground.design.class_totals.sum() * _variances(ground)
+    precision[0] = 0.0
+    solution = solve(ground.design, Problem(np.array(active), precision[active]), ground.start)
+    notes += diagnosis.alias_notes(ground, dropped)
+    return _result(ground, solution, "penalized", penalty, active, dropped)
+
+
+def _variances(ground: Groundwork) -> Floats:
+    """Of each slot, taking the two sides of an interaction as independent."""
+    encoding = ground.encoding
+    shares = {
+        atom: share
+        for column in encoding.discrete
+        for atom, share in zip(encoding.atoms[column.name], column.shares, strict=False)
+    }
+    shares |= {encoding.atoms[name][0]: share for name, share in ground.null_shares.items()}
+    chance = np.array(
+        [[shares.get(atom, np.nan) for atom in (*slot, None, None)[:2]] for slot in encoding.slots]
+    )
+    return ground.start.scales**2 * np.nanprod(chance * (1 - chance), axis=1)
+
+
+def _result(
+    ground: Groundwork,
+    solution: Solution,
+    method: Method,
+    penalty: Penalty | None,
+    active: list[int],
+    dropped: list[int],
+) -> tuple[Estimate, Matrices]:
+    encoding, gone = ground.encoding, set(dropped)
+    terms = encoding.in_reading_order([slot for slot in ground.candidates if slot not in gone])
+    aliases = ground.aliases
+    if len(dropped) < len(ground.aliased):
+        aliases = aliases[:, [slot in gone for slot in ground.aliased]]
+    to_raw = to_terms(encoding, active, terms, aliases)
+    weights, size = solution.weights.take(active, axis=1), len(active)
+    variances = [
+        (to_raw * (to_raw @ solution.covariance[start : start + size, start : start + size])).sum(
+            axis=1
+        )
+        for start in range(0, weights.size, size)
+    ]
+    n_parameters = float(weights.size)
+    if method == "penalized":
+        free = (encoding.layout.n_slots * np.arange(len(weights))[:, None] + active).ravel()
+        n_parameters = float(np.vdot(solution.covariance, square(solution.information, free)))
+    result = Estimate(
+        method=method,
+        penalty=penalty,
+        active=active,
+        weights=weights,
+        terms=terms,
+        coefficients=(to_raw @ weights.T).T,
+        standard_errors=np.sqrt(variances),
+        log_likelihood=solution.log_likelihood,
+        null_log_likelihood=ground.null_log_likelihood,
+        n_parameters=n_parameters,
+        n_rows=ground.n_rows,
+        class_totals=ground.design.class_totals,
+    )
+    return result, Matrices(
+        solution.covariance,
+        solution.information,
+        solution.score,
+        ground.state_counts,
+        aliases,
+        ground.thin_states,
+    )

@@ -1,0 +1,173 @@
+"""What every estimate starts from: the null model, a subsample, and the aliased terms."""
+
+import math
+from collections.abc import Iterable
+
+import numpy as np
+from msgspec import Struct
+
+from oddsmith.encoding.encoding import Encoding
+from oddsmith.encoding.learn import Learned
+from oddsmith.encoding.replay import EncodedBatch
+from oddsmith.encoding.response import Outcomes
+from oddsmith.native import Floats
+from oddsmith.solver.algebra import Dependence, dependence, square
+from oddsmith.solver.blocks import Block, Dense, Layout
+from oddsmith.solver.design import (
+    ROWS_PER_COEFFICIENT,
+    Design,
+    class_counts,
+    sample_size,
+    subsample,
+)
+from oddsmith.solver.likelihood import Derivatives, derivatives
+from oddsmith.solver.objective import Problem
+from oddsmith.solver.schedule import Start, solve
+
+
+class Groundwork(Struct, frozen=True):
+    encoding: Encoding
+    design: Design
+    start: Start
+    null_log_likelihood: float
+    n_rows: int
+    state_counts: Floats  # (classes, states)
+    #: The slots that can be terms, and those of them that earlier ones determine.
+    candidates: list[int]
+    aliased: list[int]
+    aliases: Floats  # (slots, aliased): combinations of slots that are zero on every row
+    null_shares: dict[str, float]
+    thin_states: list[str]
+
+
+def prepare(design: Design, encoding: Encoding, learned: Learned, outcomes: Outcomes) -> Groundwork:
+    layout, candidates = design.layout, encoding.term_slots()
+    counts = class_counts(design)
+    weights = np.zeros((design.n_classes - 1, layout.n_slots))
+    weights[:, 0], null_log_likelihood = _null_model(design, encoding, outcomes)
+    if not encoding.intercept:
+        weights[:, 0] = 0.0
+
+    sample = design
+    if size := sample_size(design.n_rows, len(candidates) * len(weights)):
+        sample = subsample(design, size, counts, _emphasis(design, encoding, learned, size))
+    sums = derivatives(sample, weights, information=True)
+    found = _aliased(sums, candidates)
+    if sample is not design and not _holds_on_all_rows(design, found, candidates, sums):
+        sample, sums = design, derivatives(design, weights, information=True)
+        found = _aliased(sums, candidates)
+
+    aliases = np.zeros((layout.n_slots, len(found.dependent)))
+    if aliases.size:
+        aliases[candidates] = found.null_vectors
+    start = Start(
+        weights, sample, sums, np.array([encoding.scale(slot) for slot in encoding.slots])
+    )
+    aliased = [candidates[position] for position in found.dependent]
+    total = float(design.class_totals.sum())
+    null_shares = {
+        c.name: 1 - learned.coverage[c.name].weight / total
+        for c in encoding.numbers
+        if c.has_missing
+    }
+    thin = _thin_states(design, encoding, learned, counts, outcomes)
+    return Groundwork(
+        encoding,
+        design,
+        start,
+        null_log_likelihood,
+        outcomes.n_rows,
+        counts,
+        candidates,
+        aliased,
+        aliases,
+        null_shares,
+        thin,
+    )
+
+
+def _gram(sums: Derivatives) -> Floats:
+    """The first class's block of the information: X'WX with positive weights."""
+    assert sums.information is not None
+    slots = sums.gradient.shape[1]
+    return sums.information[:slots, :slots]
+
+
+def _aliased(sums: Derivatives, candidates: list[int]) -> Dependence:
+    return dependence(square(_gram(sums), np.array(candidates)))
+
+
+def _holds_on_all_rows(
+    design: Design, found: Dependence, candidates: list[int], sums: Derivatives
+) -> bool:
+    """Whether a subsample's aliases are the table's. One random mixture of them tells."""
+    if not len(found.dependent):
+        return True
+    sizes = np.sqrt(_gram(sums).diagonal()[candidates])
+    sizes = np.linalg.norm(found.null_vectors * sizes[:, None], axis=0)
+    shares = np.random.default_rng(0).uniform(1, 2, len(sizes)) / np.where(sizes > 0, sizes, 1e-100)
+    mixture = np.zeros((1, design.layout.n_slots))
+    mixture[0, candidates] = found.null_vectors @ shares
+    first, total = design.class_totals[1], design.class_totals.sum()
+
+    def squares(blocks: Iterable[Block]) -> float:
+        return sum(float(b.amounts @ b.logits(mixture, with_offset=False)[1] ** 2) for b in blocks)
+
+    return design.sum(squares) * first * (total - first) / total**2 < 1e-12
+
+
+def _emphasis(design: Design, encoding: Encoding, learned: Learned, size: int) -> Floats | None:
+    """Marks the dense slots whose variance rests on rows that a plain subsample might miss."""
+    total = float(design.class_totals.sum())
+    enough = ROWS_PER_COEFFICIENT * total / size
+    emphasis = np.zeros(design.layout.n_dense)
+    for column in encoding.numbers:
+        coverage = learned.coverage[column.name]
+        *indicator, value = (encoding.positions[atom,] for atom in encoding.atoms[column.name])
+        if coverage.carrying < enough and encoding.intercept:
+            emphasis[value] = 1 / (column.scale**2 * coverage.weight)
+        if indicator and 0 < total - coverage.weight < enough:
+            emphasis[indicator] = 1 / (total - coverage.weight)
+    return emphasis if emphasis.any() else None
+
+
+def _thin_states(
+    design: Design, encoding: Encoding, learned: Learned, counts: Floats, outcomes: Outcomes
+) -> list[str]:
+    """The states and missing indicators that only one or two rows have."""
+    if outcomes.cases is not None:
+        counts = class_counts(design, weighted=False)
+    rows = counts.sum(axis=0).tolist()
+    thin = [encoding.name(slot) for slot, n in enumerate(rows, design.layout.n_dense) if 0 < n <= 2]
+    sparse = [c.name for c in encoding.numbers if 0 < learned.coverage[c.name].null_rows <= 2]
+    return [encoding.atoms[name][0].label for name in sparse] + thin
+
+
+def _null_model(design: Design, encoding: Encoding, outcomes: Outcomes) -> tuple[Floats, float]:
+    """The intercepts and log-likelihood of a model with no inputs. Without an intercept, every
+    coefficient is zero. The offset stays in either case."""
+    totals = design.class_totals.tolist()
+    total = sum(totals)
+    intercepts = np.array([math.log(count / totals[0]) for count in totals[1:]])
+    if outcomes.offset is None:
+        if not encoding.intercept:
+            return intercepts, -total * math.log(len(totals))
+        return intercepts, sum(count * math.log(count / total) for count in totals)
+
+    layout = Layout(1)
+
+    def constant_only(part: EncodedBatch) -> list[Block]:
+        ones = Dense(np.broadcast_to(1.0, (1, len(part.codes))))
+        return [
+            Block(layout, ones, part.codes[:, :0], None, part.labels, part.amounts, part.offset)
+        ]
+
+    bare = Design(layout, design.parts.map(constant_only), design.n_rows, design.class_totals)
+    if not encoding.intercept:
+        return intercepts, -derivatives(bare, np.zeros((len(intercepts), 1)), False).loss
+    weights = (
+        intercepts[:, None] - design.parts.reduce(lambda part: part.amounts @ part.offset) / total
+    )
+    start = Start(weights, bare, derivatives(bare, weights, True), np.ones(1))
+    solution = solve(bare, Problem(np.zeros(1, np.intp), precision=np.zeros(1)), start)
+    return solution.weights[:, 0], solution.log_likelihood

@@ -1,0 +1,1 @@
+"""The fitted model: scoring, the summary and the file format."""

@@ -1,0 +1,65 @@
+"""The numbers that a fit leaves behind. Classes are in the solver's order, reference first."""
+
+import math
+from dataclasses import dataclass
+from numbers import Real
+from typing import Literal, NamedTuple, TypeAlias
+
+from msgspec import Struct
+
+from oddsmith.errors import DataError
+from oddsmith.native import Floats
+
+Method: TypeAlias = Literal["ml", "firth", "penalized"]
+
+
+@dataclass(frozen=True)
+class Penalty:
+    """Ridge: `strength` times half the sum of squared standardised coefficients is added to
+    the mean loss."""
+
+    strength: float
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.strength, Real) or not 0 <= self.strength < math.inf:
+            raise DataError(f"A penalty's strength is a number from 0 up, not {self.strength!r}.")
+        object.__setattr__(self, "strength", float(self.strength))
+
+
+class LikelihoodRatio(NamedTuple):
+    """The test of a model against the one with no inputs."""
+
+    statistic: float
+    df: int
+    #: None for a penalised model, where the test does not hold.
+    p_value: float | None
+
+
+class Estimate(Struct, frozen=True):
+    method: Method
+    penalty: Penalty | None
+    #: The slots that have weights, and those weights. Scoring uses these.
+    active: list[int]
+    weights: Floats
+    #: The slots that are reported, and their coefficients in raw units.
+    terms: list[int]
+    coefficients: Floats
+    standard_errors: Floats
+    log_likelihood: float
+    null_log_likelihood: float
+    #: Under a prior, the effective number.
+    n_parameters: float
+    n_rows: int
+    class_totals: Floats
+
+
+class Matrices(Struct, frozen=True):
+    """What inference and merging need beyond the estimate. These can reveal single rows."""
+
+    covariance: Floats  # of the weights
+    information: Floats  # over all slots, without any penalty
+    score: Floats  # likewise
+    state_counts: Floats  # (classes, states)
+    aliases: Floats  # (slots, dropped terms)
+    #: The states whose one or two rows the matrices give away.
+    thin_states: list[str]

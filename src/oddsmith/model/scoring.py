@@ -1,0 +1,156 @@
+"""Running a function of a model's blocks over new rows."""
+
+from collections import Counter
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from oddsmith import progress
+from oddsmith.encoding import text_types
+from oddsmith.encoding.encoding import Encoding
+from oddsmith.encoding.maps import to_scoring_slots
+from oddsmith.encoding.numbers import refuse_infinity
+from oddsmith.encoding.replay import EncodedBatch, Encoder
+from oddsmith.encoding.response import Response, check_numbers, read_numbers
+from oddsmith.encoding.spellings import plain
+from oddsmith.encoding.statistics import Scan
+from oddsmith.errors import DataError, warn
+from oddsmith.model.estimate import Estimate
+from oddsmith.native import Floats
+from oddsmith.notes import counted, listing, quoted
+from oddsmith.partitions import single_threaded_blas
+from oddsmith.solver.blocks import Block
+from oddsmith.solver.likelihood import softmax
+from oddsmith.tables.columns import Column, PolarsColumn
+from oddsmith.tables.sources import read
+from oddsmith.tables.table import Batch, Table
+
+Unseen = Counter[tuple[str, Any]]
+
+
+class Scorer:
+    def __init__(self, encoding: Encoding, response: Response, estimate: Estimate) -> None:
+        self.encoding, self.response = encoding, response
+        self.encoder = Encoder(encoding)
+        self.to_slots = to_scoring_slots(encoding, estimate.active)
+        with single_threaded_blas():
+            self.weights = np.ascontiguousarray((self.to_slots @ estimate.weights.T).T)
+        #: A column whose every term was left out need not be there.
+        self.needed = encoding.columns_of(estimate.active)
+        self.order = response.solver_order
+
+    def read(self, data: Any) -> Table:
+        if isinstance(data, Table):
+            return data
+        table = read(data, self.needed)
+        if table.positional:
+            self._check_width(table)
+        for note in table.notes:
+            warn(str(note))
+        return table
+
+    def _check_width(self, table: Table) -> None:
+        expected = self.encoding.array_width
+        if expected is not None and len(table.columns) != expected:
+            raise DataError(
+                f"The model was fitted to an array of {counted(expected, 'column')}, and this one "
+                f"has {len(table.columns):,}. Pass the same columns, as (rows, columns)."
+            )
+
+    def probabilities(self, data: Any, offset: Any) -> Floats:
+        (out,) = self.run(data, offset, lambda _, logits: [softmax(logits)[0]], 1)
+        return out
+
+    def run(
+        self,
+        data: Any,
+        offset: Any,
+        function: Callable[[Block, Floats], list[Floats]],
+        n_results: int,
+        most_rows: int | None = None,
+    ) -> list[Floats]:
+        """`function` takes a block and its logits, and gives arrays shaped like the logits.
+        They come back as (rows, classes), with the classes in sorted order."""
+        with progress.shown("Scoring"), single_threaded_blas():
+            table = self.read(data)
+            offsets = self._offsets(table, offset)
+            table = self._as_trained(table)
+            progress.stage("Scoring")
+            results = [np.empty((table.n_rows, len(self.order))) for _ in range(n_results)]
+
+            def score(batch: Batch) -> Unseen:
+                unseen: Unseen = Counter()
+                scan = Scan(batch)
+                codes = self.encoder.codes(scan, unseen)
+                part = EncodedBatch(self.encoder, scan, codes, offsets, len(self.order))
+                part.block_rows = min(part.block_rows, most_rows or part.block_rows)
+                start, reader = batch.span.start, part.reader()
+                for block in part.blocks(reader):
+                    values = function(block, self._logits(block, batch, start))
+                    for out, by_class in zip(results, values, strict=True):
+                        for position, row in zip(self.order, by_class, strict=True):
+                            out[start : start + len(block), position] = row
+                    start += len(block)
+                for column in self.encoding.numbers if reader.nulls.any() else ():
+                    if not column.has_missing:
+                        unseen[column.name, None] += int(
+                            reader.nulls[self.encoder.dense_rows[column.name][0]]
+                        )
+                return unseen
+
+            if table.n_rows:
+                self._warn(table.batches(len(table.columns)).reduce(score))
+        return results
+
+    def _logits(self, block: Block, batch: Batch, start: int) -> Floats:
+        with np.errstate(all="ignore"):
+            logits = block.logits(self.weights)
+            if np.isfinite(logits.sum()):
+                return logits
+        for column in self.encoding.numbers:
+            refuse_infinity(batch, column.name)
+        row = start + int(np.isfinite(logits).all(axis=0).argmin()) + 1
+        raise DataError(f"Row {row:,} has numbers too large to score. Check their units.")
+
+    def _offsets(self, table: Table, offset: Any) -> Floats | None:
+        if offset is None and self.response.has_offset:
+            if (offset := self.response.offset) is None:
+                raise DataError(
+                    "The model was fitted with an offset. Pass `offset=` for these rows."
+                )
+        if offset is None:
+            return None
+        given = np.full(table.n_rows, offset) if isinstance(offset, int | float) else offset
+        name, values = read_numbers(table, given, "offset")
+        check_numbers(values, name, "offset", signed=True)
+        return values
+
+    def _as_trained(self, table: Table) -> Table:
+        own = dict(
+            zip(self.needed, table.require(self.needed, ", which the model needs,"), strict=True)
+        )
+        columns: dict[str, Column] = {
+            name: text_types.for_scoring(table, own[name], trained)
+            if name in own
+            else PolarsColumn(pl.repeat(None, table.n_rows, dtype=pl.Float64, eager=True))
+            for name, trained in self.encoding.by_name.items()
+        }
+        return Table(columns, table.n_rows, table.source)
+
+    def _warn(self, unseen: Unseen) -> None:
+        by_column: dict[str, Counter[Any]] = {}
+        for (name, value), count in unseen.items():
+            if count:
+                by_column.setdefault(name, Counter())[plain(value)] += count
+        parts = [
+            f"{quoted(name)} in {counted(values.total(), 'row')} "
+            f"({listing(('null' if v is None else quoted(v) for v, _ in values.most_common()), 5)})"
+            for name in self.needed
+            if (values := by_column.get(name))
+        ]
+        if parts:
+            warn(
+                f"Values that training never saw take their column's mean effect: {listing(parts, 30)}."
+            )

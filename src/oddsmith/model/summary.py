@@ -1,0 +1,202 @@
+"""The summary, as text and as HTML."""
+
+import html
+import math
+import textwrap
+from dataclasses import dataclass
+
+import polars as pl
+
+from oddsmith.encoding.inputs import label
+from oddsmith.model.estimate import LikelihoodRatio
+from oddsmith.model.storage import Parts
+from oddsmith.notes import counted, listing, names, quoted
+
+WIDTH = 100
+_METHODS = {
+    "ml": "maximum likelihood",
+    "firth": "Firth's bias-reduced likelihood",
+    "penalized": "penalized likelihood",
+}
+_HEADINGS = ["Term", "Estimate", "Std. error", "z", "p", "Odds ratio", "95% limits"]
+
+
+@dataclass(frozen=True)
+class Summary:
+    title: str
+    facts: list[tuple[str, str]]
+    #: A caption and rows of cells for each modelled class. The first row holds the headings.
+    tables: list[tuple[str, list[list[str]]]]
+    legend: str
+    measures: list[tuple[str, str]]
+    notes: list[str]
+
+
+def summarise(
+    parts: Parts, table: pl.DataFrame, test: LikelihoodRatio, aic: float, bic: float
+) -> Summary:
+    encoding, response, estimate, _, notes = parts
+    reference, *modelled = (response.classes[k] for k in response.solver_order)
+    totals = dict(zip([reference, *modelled], estimate.class_totals.tolist(), strict=True))
+    cases = sum(totals.values())
+    rows = f"{estimate.n_rows:,}"
+    if response.has_weights or response.type != "labels":
+        rows += f", standing for {counted(cases, 'case')}"
+    meaning = " (1 is a success)" if response.type == "trials" else ""
+    facts = [
+        ("Models", f"the odds of {names(modelled)} against {quoted(reference)}{meaning}"),
+        ("Rows used", rows),
+        (
+            "Classes",
+            listing(
+                f"{quoted(c)} {_count(totals[c])} ({totals[c] / cases:.1%})"
+                for c in response.classes
+            ),
+        ),
+        ("Method", _METHODS[estimate.method]),
+    ]
+    if response.has_offset:
+        facts.append(
+            ("Offset", quoted(response.offset) if response.offset else "given as an array")
+        )
+
+    size = len(estimate.terms)
+    tables = [
+        (
+            f"{quoted(c)} against {quoted(reference)}",
+            _cells(table.slice(i * size, size), test.p_value is not None),
+        )
+        for i, c in enumerate(modelled)
+    ]
+    bases = [
+        f"{c.name}={label(c.states[c.reference])}"
+        for c in encoding.discrete
+        if c.name != encoding.full_factor
+    ]
+    legend = "An odds ratio above 1 raises the odds: it is per unit of a number"
+    legend += f", and for a state it compares with {listing(bases, 50)}." if bases else "."
+
+    null = estimate.null_log_likelihood
+    measures = [
+        ("Log-likelihood", f"{estimate.log_likelihood:,.3f} (with no inputs {null:,.3f})"),
+        ("McFadden's R2", f"{1 - estimate.log_likelihood / null:.4f}" if null else "undefined"),
+        ("AIC, BIC", f"{aic:,.2f}, {bic:,.2f}"),
+    ]
+    if test.p_value is not None:
+        p = _p_value(test.p_value)
+        result = f"{test.statistic:,.2f} on {test.df:,} df, p {'< ' + p[1:] if p[0] == '<' else '= ' + p}"
+        measures.insert(1, ("Likelihood ratio", result))
+    title = f"Logistic regression of {quoted(response.target.name)}"
+    return Summary(title, facts, tables, _printable(legend), measures, list(map(str, notes)))
+
+
+def _cells(table: pl.DataFrame, tested: bool) -> list[list[str]]:
+    rows = [_HEADINGS]
+    for row in table.iter_rows(named=True):
+        rows.append(
+            [
+                _printable(row["term"]),
+                _number(row["estimate"]),
+                _number(row["standard_error"]),
+                f"{row['z']:.2f}" if tested else "",
+                _p_value(row["p"]) if tested else "",
+                _ratio(row["estimate"]),
+                f"{_ratio(row['lower'])} to {_ratio(row['upper'])}",
+            ]
+        )
+    return rows if tested else [row[:3] + row[5:] for row in rows]
+
+
+def _count(value: float) -> str:
+    return f"{value:,.0f}" if value == round(value) or value >= 1000 else f"{value:.4g}"
+
+
+def _number(value: float) -> str:
+    return f"{value:.4f}" if 1e-3 <= abs(value) < 1e5 or value == 0 else f"{value:.2e}"
+
+
+def _ratio(log_odds: float) -> str:
+    """With enough digits to tell a small effect from none."""
+    if abs(log_odds) > 700:
+        return "inf" if log_odds > 0 else "0"
+    if not -7 < log_odds < 11:
+        return f"{math.exp(log_odds):.1e}"
+    return f"{math.exp(log_odds):.{3 if abs(log_odds) > 0.01 else 5}f}"
+
+
+def _p_value(p: float) -> str:
+    return "<0.0001" if p < 1e-4 else f"{p:.4f}"
+
+
+def _printable(text: str) -> str:
+    """A user's control characters must not reach a terminal."""
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
+
+
+def as_text(summary: Summary) -> str:
+    from rich.cells import cell_len
+
+    def wrapped(text: str, first: str = "") -> str:
+        indent = " " * len(first)
+        return textwrap.fill(
+            text,
+            WIDTH,
+            initial_indent=first,
+            subsequent_indent=indent,
+            break_on_hyphens=False,
+            break_long_words=False,
+        )
+
+    def pairs(items: list[tuple[str, str]]) -> str:
+        width = max(len(name) for name, _ in items) + 2
+        return "\n".join(wrapped(value, name.ljust(width)) for name, value in items)
+
+    sections = [summary.title, pairs(summary.facts)]
+    widths = [
+        max(map(cell_len, cells))
+        for cells in zip(*(row for _, rows in summary.tables for row in rows), strict=True)
+    ]
+    for caption, rows in summary.tables:
+        lines = [caption] if len(summary.tables) > 1 else []
+        for term, *cells in rows:
+            numbers = "".join(
+                cell.rjust(width + 2) for cell, width in zip(cells, widths[1:], strict=True)
+            )
+            lines.append(term + " " * (widths[0] - cell_len(term)) + numbers)
+        sections.append("\n".join(lines))
+    sections += [wrapped(summary.legend), pairs(summary.measures)]
+    if summary.notes:
+        sections.append("\n".join(["Notes", *(wrapped(note, "- ") for note in summary.notes)]))
+    return "\n\n".join(sections)
+
+
+def as_html(summary: Summary) -> str:
+    def tag(name: str, text: str, align: str = "left") -> str:
+        return f'<{name} style="text-align:{align}">{html.escape(text)}</{name}>'
+
+    def pairs(items: list[tuple[str, str]]) -> str:
+        return (
+            "<table>"
+            + "".join(f"<tr>{tag('th', k)}{tag('td', v)}</tr>" for k, v in items)
+            + "</table>"
+        )
+
+    def row(cells: list[str], name: str) -> str:
+        return (
+            "<tr>"
+            + tag(name, cells[0])
+            + "".join(tag(name, c, "right") for c in cells[1:])
+            + "</tr>"
+        )
+
+    parts = [tag("h3", summary.title), pairs(summary.facts)]
+    for caption, (headings, *rows) in summary.tables:
+        body = "".join(row(cells, "td") for cells in rows)
+        parts.append(f"<table>{tag('caption', caption)}{row(headings, 'th')}{body}</table>")
+    parts += [tag("p", summary.legend), pairs(summary.measures)]
+    if summary.notes:
+        parts += [
+            tag("h4", "Notes"),
+            "<ul>" + "".join(tag("li", note) for note in summary.notes) + "</ul>",
+        ]
+    return "<div>" + "\n".join(parts) + "</div>"

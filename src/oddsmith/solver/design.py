@@ -1,0 +1,111 @@
+"""All the rows of a fit, as the solver sees them: something to take sums over."""
+
+import operator
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, Protocol, TypeVar
+
+import numpy as np
+from msgspec import Struct
+
+from oddsmith.native import Codes, Floats, Indices
+from oddsmith.partitions import Partitions, split
+from oddsmith.solver import kernels
+from oddsmith.solver.blocks import Block, Layout, joined
+
+Result = TypeVar("Result")
+
+SMALLEST_SAMPLE = 12_000
+ROWS_PER_COEFFICIENT = 60
+
+
+class Part(Protocol):
+    """One partition. Its codes and outcomes are held; its numbers are fetched as blocks are."""
+
+    first_row: int
+    codes: Codes
+    labels: Codes
+    amounts: Floats
+
+    def __iter__(self) -> Iterator[Block]: ...
+
+    def take(self, rows: Indices, amounts: Floats) -> Block: ...
+
+
+class Design(Struct, frozen=True):
+    layout: Layout
+    #: Any iterables of blocks; `class_counts` and `subsample` need them to be `Part`s.
+    parts: Partitions[Any]
+    n_rows: int
+    class_totals: Floats
+
+    @property
+    def n_classes(self) -> int:
+        return len(self.class_totals)
+
+    def sum(
+        self,
+        function: Callable[[Iterable[Block]], Result],
+        combine: Callable[[Result, Result], Result] = operator.iadd,
+    ) -> Result:
+        return self.parts.reduce(function, combine)
+
+
+def class_counts(design: Design, weighted: bool = True) -> Floats:
+    """(classes, states): the weight, or the number, of the rows that have both."""
+    shape = design.n_classes, design.layout.n_states
+
+    def count(part: Part) -> Floats:
+        counts = np.zeros(shape)
+        amounts = part.amounts if weighted else np.ones(len(part.amounts))
+        kernels.scatter_by_class(part.codes, part.labels, amounts, counts)
+        return counts
+
+    return design.parts.reduce(count) if shape[1] else np.zeros(shape)
+
+
+def sample_size(n_rows: int, n_coefficients: int) -> int | None:
+    """How many rows to start from, or None if that would save little."""
+    size = max(SMALLEST_SAMPLE, ROWS_PER_COEFFICIENT * n_coefficients, n_rows // 50)
+    return size if 3 * size <= n_rows else None
+
+
+def subsample(design: Design, size: int, counts: Floats, emphasis: Floats | None) -> Design:
+    """About `size` rows drawn from everywhere, weighted to stand for all of them.
+
+    Rare classes, and each class within each state, get extra draws. So do the rows that carry
+    a dense slot's variance, where `emphasis` holds one over that slot's sum of squares.
+    """
+    totals = design.class_totals
+    by_class = size * np.maximum(1 / totals.sum(), 0.5 / (len(totals) * totals))
+    by_state = ROWS_PER_COEFFICIENT / 2 / np.where(counts > 0, counts, np.inf)
+
+    def draw(part: Part) -> list[Block]:
+        chances = by_class.take(part.labels)
+        kernels.gather_by_class(part.codes, part.labels, by_state, chances)
+        if emphasis is not None:
+            slots = np.flatnonzero(emphasis)
+            shares = [emphasis[slots] @ block.dense.centred()[slots] ** 2 for block in part]
+            chances += ROWS_PER_COEFFICIENT * np.concatenate(shares)
+        chances *= part.amounts
+        lots = np.random.default_rng(part.first_row).random(len(chances))
+        rows = np.flatnonzero(lots < chances)
+        amounts = part.amounts[rows] / np.minimum(chances[rows], 1)
+        return [part.take(rows, amounts)] if len(rows) else []
+
+    drawn = design.parts.reduce(draw)
+    n_rows = sum(map(len, drawn))
+    n_blocks = -(-n_rows // design.layout.block_rows(design.n_classes))
+    groups = split(len(drawn), n_blocks + n_blocks % 2)
+    blocks = [joined(drawn[group.start : group.stop]) for group in groups]
+    runs = split(len(blocks), min(len(blocks), 16))
+    parts = Partitions([blocks[run.start : run.stop] for run in runs])
+    return Design(design.layout, parts, n_rows, totals)
+
+
+def movement(design: Design, step: Floats) -> float:
+    """The largest change that a step in the weights makes to any logit."""
+
+    def largest(blocks: Iterable[Block]) -> float:
+        return max(float(np.abs(block.logits(step, with_offset=False)).max()) for block in blocks)
+
+    return design.sum(largest, max)

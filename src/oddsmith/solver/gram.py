@@ -1,0 +1,145 @@
+"""X'WX for several weightings at once, and its adjoint x'Ax, without one-hot columns.
+
+A state with itself is a weighted count, two states are a cross-table, and a state with a
+number is a grouped sum. The numbers with each other go to BLAS.
+"""
+
+from collections.abc import Callable, Iterator
+from typing import Self
+
+import numpy as np
+
+from oddsmith.native import Floats
+from oddsmith.solver import kernels
+from oddsmith.solver.blocks import Block, Layout
+
+_WEIGHTINGS_AT_ONCE = 128
+_FEW_NUMBERS = 40
+
+
+def runs(count: int, most: int = _WEIGHTINGS_AT_ONCE) -> Iterator[slice]:
+    return (slice(start, min(start + most, count)) for start in range(0, count, most))
+
+
+def _by_row(numbers: Floats, layout: Layout) -> Floats:
+    rows = np.zeros((numbers.shape[1], layout.padded_dense))
+    rows[:, : layout.n_dense] = numbers.T
+    return rows
+
+
+class Gram:
+    """Running sums of X'WX, in a form that leaves out what is zero or repeated."""
+
+    def __init__(self, layout: Layout, count: int) -> None:
+        self.layout = layout
+        self.dense = np.zeros((count, layout.n_dense, layout.n_dense))
+        self.others: list[Floats] = []
+        if layout.n_slots > layout.n_dense:
+            self.others = [
+                np.zeros((count, layout.n_states, layout.padded_dense)),
+                np.zeros((count, layout.cross_table[1])),
+                np.zeros((count, layout.n_sparse, layout.n_slots)),
+            ]
+
+    def __iadd__(self, other: Self) -> Self:
+        for own, added in zip(
+            [self.dense, *self.others], [other.dense, *other.others], strict=True
+        ):
+            own += added
+        return self
+
+    def add(self, block: Block, weigh: Callable[[slice], Floats]) -> None:
+        """`weigh` gives the non-negative row weights, (weightings, rows), of a run of weightings."""
+        layout, count = self.layout, len(self.dense)
+        numbers = block.dense.centred()
+        # With many weightings, one large product beats a small symmetric one for each.
+        products = _products(numbers) if count > 3 and len(numbers) <= _FEW_NUMBERS else None
+        by_row = _by_row(numbers, layout) if layout.n_states else None
+        everything = block.as_sparse() if layout.n_sparse else None
+        for run in runs(count):
+            weights = weigh(run)
+            if products is not None:
+                self.dense[run] += (weights @ products.T)[:, _product_index(len(numbers))]
+            for position, weight in enumerate(weights, run.start):
+                if products is None:
+                    scaled = numbers * np.sqrt(weight)
+                    self.dense[position] += np.dot(scaled, scaled.T)
+                if by_row is not None:
+                    sums, table = self.others[0][position], self.others[1][position]
+                    kernels.cross(block.codes, weight, by_row, layout.cross_table[0], sums, table)
+                if everything is not None:
+                    weighted = block.sparse.multiply(weight[:, None])
+                    self.others[2][position] += (weighted.T @ everything).toarray()
+
+    def matrices(self) -> Floats:
+        """(weightings, slots, slots)"""
+        if not self.others:
+            return self.dense
+        layout = self.layout
+        sums, table, sparse = self.others
+        dense, states = slice(layout.n_dense), layout.states
+        out = np.zeros((len(self.dense), layout.n_slots, layout.n_slots))
+        out[:, dense, dense] = self.dense
+        out[:, states, dense] = sums[:, :, dense]
+        out[:, dense, states] = sums[:, :, dense].swapaxes(1, 2)
+        among_states = out[:, states, states]
+        diagonal = np.arange(layout.n_states)
+        among_states[:, diagonal, diagonal] = sums[:, :, 0]
+        for first, stop in layout.state_ranges[:-1]:
+            start, shape = (
+                layout.cross_table[0][first] + stop,
+                (stop - first, layout.n_states - stop),
+            )
+            counts = table[:, start : start + shape[0] * shape[1]].reshape(-1, *shape)
+            among_states[:, first:stop, stop:] = counts
+            among_states[:, stop:, first:stop] = counts.swapaxes(1, 2)
+        out[:, layout.sparse, :] = sparse
+        out[:, :, layout.sparse] = sparse.swapaxes(1, 2)
+        return out
+
+
+def _products(numbers: Floats) -> Floats:
+    """Row i(i+1)/2 + j holds numbers[i] * numbers[j], for j <= i."""
+    numbers = np.ascontiguousarray(numbers)
+    out = np.empty((len(numbers) * (len(numbers) + 1) // 2, numbers.shape[1]))
+    for i, row in enumerate(numbers):
+        np.multiply(numbers[: i + 1], row, out=out[i * (i + 1) // 2 :][: i + 1])
+    return out
+
+
+def _product_index(size: int) -> Floats:
+    positions = np.arange(size)
+    high, low = np.maximum.outer(positions, positions), np.minimum.outer(positions, positions)
+    return high * (high + 1) // 2 + low
+
+
+class QuadraticForms:
+    """x'Ax for every row x of a block, and each of several symmetric matrices A over the slots."""
+
+    def __init__(self, layout: Layout, matrices: Floats) -> None:
+        self.matrices = matrices
+        dense, states = slice(layout.n_dense), layout.states
+        self.dense = np.zeros((len(matrices), layout.n_dense, layout.padded_dense))
+        self.dense[:, :, dense] = matrices[:, dense, dense]
+        self.by_state = 2 * matrices[:, states, states]
+        self.by_number = np.zeros((len(matrices), layout.n_states, layout.padded_dense))
+        self.by_number[:, :, dense] = 2 * matrices[:, states, dense]
+        self.by_number[:, :, 0] += np.diagonal(self.by_state, axis1=1, axis2=2) / 2
+
+    def of(self, block: Block, run: slice) -> Floats:
+        """(matrices in the run, rows)"""
+        layout = block.layout
+        numbers = block.dense.centred()
+        everything = block.as_sparse() if layout.n_sparse else None
+        out = np.empty((run.stop - run.start, len(block)))
+        for form, position in zip(out, range(run.start, run.stop), strict=True):
+            partial = numbers.T @ self.dense[position]
+            kernels.gather_crossed(
+                block.codes, self.by_number[position], self.by_state[position], partial
+            )
+            np.einsum("ij,ji->i", partial[:, : layout.n_dense], numbers, out=form)
+            if everything is not None:
+                edge = self.matrices[position, layout.sparse].copy()
+                edge[:, : layout.sparse.start] *= 2
+                form += everything.multiply(block.sparse @ edge).sum(axis=1)
+        return out

@@ -1,0 +1,149 @@
+"""The multinomial likelihood, its derivatives, and Firth's correction, as sums over rows.
+
+The information is a sum over pairs of classes k < m:
+
+    sum over rows of  amount * p_k * p_m * (e_k - e_m)(e_k - e_m)' (x) xx'
+
+Every weight in that form is a product of probabilities, so none is lost to cancellation, and
+two classes are the case of one pair.
+"""
+
+from collections.abc import Callable, Iterable
+from functools import lru_cache
+from typing import Self
+
+import numpy as np
+from msgspec import Struct
+
+from oddsmith.native import Floats, Indices
+from oddsmith.solver import kernels
+from oddsmith.solver.blocks import Block
+from oddsmith.solver.design import Design
+from oddsmith.solver.gram import Gram, QuadraticForms, runs
+
+
+class Derivatives(Struct, frozen=True):
+    """Unpenalised sums at one set of weights. The loss is minus the log-likelihood."""
+
+    loss: float
+    gradient: Floats  # (classes - 1, slots)
+    information: Floats | None  # class by class
+    #: How far the least likely observed class lies below the likeliest, in logits.
+    worst: float
+
+
+class _Sums:
+    def __init__(self, design: Design, information: bool) -> None:
+        classes = design.n_classes
+        self.loss = self.worst = 0.0
+        self.gradient = np.zeros((classes - 1, design.layout.n_slots))
+        self.gram = Gram(design.layout, classes * (classes - 1) // 2) if information else None
+
+    def __iadd__(self, other: Self) -> Self:
+        self.loss += other.loss
+        self.worst = max(self.worst, other.worst)
+        self.gradient += other.gradient
+        if self.gram is not None and other.gram is not None:
+            self.gram += other.gram
+        return self
+
+    def finished(self) -> Derivatives:
+        classes = len(self.gradient) + 1
+        information = None if self.gram is None else from_pairs(self.gram.matrices(), classes)
+        return Derivatives(self.loss, self.gradient, information, self.worst)
+
+
+def softmax(logits: Floats) -> tuple[Floats, Floats]:
+    """Probabilities, and the odds against the likeliest class. `logits` is shifted in place."""
+    kernels.subtract_largest(logits)
+    probabilities = np.exp(logits)
+    scratch = np.empty((2, logits.shape[1]))
+    kernels.normalise(probabilities, scratch)
+    return probabilities, scratch[0]
+
+
+def derivatives(design: Design, weights: Floats, information: bool) -> Derivatives:
+    def accumulate(blocks: Iterable[Block]) -> _Sums:
+        sums = _Sums(design, information)
+        for block in blocks:
+            logits = block.logits(weights)
+            probabilities, odds = softmax(logits)
+            shortfall, worst = kernels.residuals(
+                probabilities, odds, block.labels, block.amounts, logits
+            )
+            sums.loss += shortfall + float(np.dot(block.amounts, np.log1p(odds, out=odds)))
+            sums.worst = max(sums.worst, worst)
+            block.add_transposed(logits[1:], sums.gradient)
+            if sums.gram is not None:
+                sums.gram.add(block, _pair_weights(probabilities, block.amounts))
+        return sums
+
+    return design.sum(accumulate).finished()
+
+
+def firth_derivatives(
+    design: Design, weights: Floats, covariance: Floats, information: bool
+) -> Derivatives:
+    """The gradient of minus half the log-determinant of the information, given its inverse.
+
+    That is the gradient for made-up counts: each pair of classes gives half of its leverage to
+    either class. The information is theirs too, and the loss is not computed.
+    """
+    classes = design.n_classes
+    first, second = class_pairs(classes)
+    forms = QuadraticForms(design.layout, pair_covariances(covariance, classes))
+    labels = np.arange(classes)[:, None]
+
+    def accumulate(blocks: Iterable[Block]) -> _Sums:
+        sums = _Sums(design, information)
+        for block in blocks:
+            probabilities, _ = softmax(block.logits(weights))
+            weigh = _pair_weights(probabilities, block.amounts)
+            counts = np.zeros_like(probabilities)
+            for run in runs(len(first)):
+                halves = 0.5 * ((labels == first[run]) | (labels == second[run]))
+                counts += np.dot(halves, weigh(run) * forms.of(block, run))
+            totals = counts.sum(axis=0)
+            block.add_transposed(totals * probabilities[1:] - counts[1:], sums.gradient)
+            if sums.gram is not None:
+                sums.gram.add(block, _pair_weights(probabilities, np.maximum(totals, 0)))
+        return sums
+
+    return design.sum(accumulate).finished()
+
+
+@lru_cache(maxsize=8)
+def class_pairs(classes: int) -> tuple[Indices, Indices]:
+    first, second = np.triu_indices(classes, 1)
+    return first, second
+
+
+def _pair_weights(probabilities: Floats, amounts: Floats) -> Callable[[slice], Floats]:
+    if len(probabilities) == 2:
+        return lambda _: probabilities[:1] * probabilities[1:] * amounts
+    first, second = class_pairs(len(probabilities))
+    expected = probabilities * amounts
+    return lambda run: expected[first[run]] * probabilities[second[run]]
+
+
+def from_pairs(grams: Floats, classes: int) -> Floats:
+    """The class-by-class matrix, from one matrix over the slots for each pair of classes."""
+    if classes == 2:
+        return grams[0]
+    size, slots = classes - 1, grams.shape[1]
+    first, second = (members[size:] - 1 for members in class_pairs(classes))
+    out = np.zeros((size, slots, size, slots))
+    out[first, :, second, :] = out[second, :, first, :] = -grams[size:]
+    diagonal = np.arange(size)
+    out[diagonal, :, diagonal, :] = grams[:size] - out.sum(axis=2)
+    return out.reshape(size * slots, -1)
+
+
+def pair_covariances(covariance: Floats, classes: int) -> Floats:
+    """For each pair of classes, the covariance of the difference between their weights."""
+    size, slots = classes - 1, len(covariance) // (classes - 1)
+    blocks = covariance.reshape(size, slots, size, slots).swapaxes(1, 2)
+    own = blocks[np.arange(size), np.arange(size)]
+    first, second = (members[size:] - 1 for members in class_pairs(classes))
+    among = own[first] + own[second] - blocks[first, second] - blocks[second, first]
+    return np.concatenate([own, among])

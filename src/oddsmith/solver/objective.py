@@ -1,0 +1,109 @@
+"""What is minimised: the loss, plus a normal prior or Firth's penalty."""
+
+import numpy as np
+from msgspec import Struct
+
+from oddsmith.native import Floats, Indices
+from oddsmith.solver.algebra import Cholesky, square
+from oddsmith.solver.design import Design, movement
+from oddsmith.solver.likelihood import Derivatives, derivatives, firth_derivatives
+
+
+class Problem(Struct, frozen=True):
+    #: The slots that have a weight. The others stay at zero.
+    active: Indices
+    #: For each active slot, the precision of a normal prior on every pair of classes' log odds.
+    precision: Floats | None = None
+    firth: bool = False
+
+
+class Point(Struct, frozen=True):
+    """The objective at one vector of free weights, which runs class by class."""
+
+    position: Floats
+    value: float
+    gradient: Floats
+    #: An estimate of the second derivative, where one was asked for.
+    curvature: Cholesky | None
+    sums: Derivatives
+
+
+class Objective:
+    """The loss and its gradient come from `design`. Unless `exact`, the information comes from
+    `sample`, and Firth's penalty with it. Steps are measured on the sample in any case."""
+
+    def __init__(self, problem: Problem, design: Design, sample: Design, exact: bool) -> None:
+        self.problem, self.design, self.sample = problem, design, sample
+        self.informant = design if exact else sample
+        self.exact = self.informant is design
+        modelled, slots = design.n_classes - 1, design.layout.n_slots
+        self.shape = modelled, slots
+        self.free = (slots * np.arange(modelled)[:, None] + problem.active).ravel()
+        self.all_free = self.free.tolist() == list(range(modelled * slots))
+        self.mean_amount = float(design.class_totals.sum()) / design.n_rows
+        if problem.precision is not None:
+            # A prior that treats all classes alike, so the choice of reference has no effect.
+            self.among_classes = 2 * (np.eye(modelled) - 1 / design.n_classes)
+
+    def weights(self, position: Floats) -> Floats:
+        if self.all_free:
+            return position.reshape(self.shape)
+        weights = np.zeros(self.shape)
+        weights.put(self.free, position)
+        return weights
+
+    def restricted(self, matrix: Floats | None) -> Floats:
+        assert matrix is not None
+        return matrix if self.all_free else square(matrix, self.free)
+
+    def movement(self, step: Floats) -> float:
+        return movement(self.sample, self.weights(step))
+
+    def curvature_cost(self) -> float:
+        """Roughly how many evaluations of the gradient one curvature costs."""
+        layout, classes = self.design.layout, self.design.n_classes
+        dense, discrete = layout.n_dense, len(layout.state_counts)
+        gradient = 0.4 * dense + (classes - 1) * (5 + 0.1 * dense + discrete)
+        pair = dense * (0.3 + dense / 50) + discrete * (0.15 * dense + 0.3 * discrete + 1)
+        information = self.informant.n_rows * pair * classes * (classes - 1) / 2
+        return (information + len(self.free) ** 3 / 100) / (50_000 + self.design.n_rows * gradient)
+
+    def at(self, position: Floats, curvature: bool, sums: Derivatives | None = None) -> Point:
+        """`sums` saves a pass where the derivatives at this position are already known."""
+        weights, problem = self.weights(position), self.problem
+        informed = curvature or problem.firth
+        if sums is None:
+            sums = derivatives(self.design, weights, informed and self.exact)
+        value, gradient = sums.loss, sums.gradient.take(self.free)
+        if problem.precision is not None:
+            pull = (self.among_classes @ weights[:, problem.active] * problem.precision).ravel()
+            value, gradient = value + 0.5 * float(pull @ position), gradient + pull
+        if not informed or not value < np.inf:
+            return Point(position, value, gradient, None, sums)
+
+        source = sums if self.exact else derivatives(self.informant, weights, True)
+        matrix = self.restricted(source.information)
+        if problem.firth:
+            factor = Cholesky(matrix)
+            covariance = np.zeros((weights.size, weights.size))
+            covariance[np.ix_(self.free, self.free)] = factor.inverse()
+            same = self.informant is self.sample
+            made_up = firth_derivatives(self.informant, weights, covariance, curvature and same)
+            value -= 0.5 * factor.log_determinant()
+            gradient += made_up.gradient.take(self.free)
+            if curvature:
+                rough = (
+                    made_up if same else firth_derivatives(self.sample, weights, covariance, True)
+                )
+                matrix = matrix + self.restricted(rough.information)
+        return Point(position, value, gradient, self.factored(matrix) if curvature else None, sums)
+
+    def factored(self, information: Floats) -> Cholesky:
+        """The factor of an information matrix over the free weights, with the prior's added."""
+        if self.problem.precision is None:
+            return Cholesky(information)
+        modelled, size = self.shape[0], len(self.problem.active)
+        matrix, diagonal = information.copy(), np.arange(size)
+        added = self.problem.precision[:, None, None] * self.among_classes
+        matrix.reshape(modelled, size, modelled, size)[:, diagonal, :, diagonal] += added
+        return Cholesky(matrix)

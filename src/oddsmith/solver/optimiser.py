@@ -1,0 +1,117 @@
+"""The one optimiser: L-BFGS on top of a Hessian that is renewed when that pays.
+
+Where the Hessian is cheap it is renewed at every step, and this is Newton's method.
+"""
+
+from collections import deque
+from collections.abc import Callable
+
+from msgspec import Struct
+
+from oddsmith.native import Floats
+from oddsmith.solver.algebra import Cholesky
+from oddsmith.solver.objective import Objective, Point
+
+#: If no logit moves by more than this, no standard error changes by more than half of it.
+ACCURATE = 2e-4
+_MEMORY = 12
+_STALE_DRIFT = 0.3
+_ARMIJO = 1e-4
+
+
+class Stop(Struct, frozen=True):
+    """The last point, and the step from it that is too small to need checking."""
+
+    point: Point
+    step: Floats
+    converged: bool
+
+
+def descend(
+    objective: Objective,
+    point: Point,
+    tolerance: float,
+    most_steps: int,
+    final: bool,
+    watch: Callable[[Floats], None] | None = None,
+) -> Stop:
+    """Step until no logit would move by more than `tolerance`.
+
+    A `final` descent ends on a point that has its own Hessian. Any other stops a step early,
+    and gives up when it stalls. `watch` is shown the Newton steps that refuse to shrink.
+    """
+    assert point.curvature is not None
+    curvature, firth = point.curvature, objective.problem.firth
+    history: deque[tuple[Floats, Floats]] = deque(maxlen=_MEMORY)
+    cost = objective.curvature_cost()
+    drift, age, idle = 0.0, 0, 0
+    previous, best = 0.0, float("inf")
+    for count in range(most_steps):
+        step = -_precondition(point.gradient, curvature, history)
+        decrement = -float(step @ point.gradient)
+        movement = objective.movement(step)
+        expected = movement * (min(1.0, max(0.05, movement / previous)) if previous else 1.0)
+        idle, best = (0, decrement) if decrement < 0.5 * best else (idle + 1, best)
+
+        # A small decrement proves nothing while logits move: the maximum may not exist.
+        at_floor = (watch is None or movement < 0.1) and (
+            decrement < 1e-18 * min(1.0, objective.mean_amount)
+            or (idle >= 3 and (movement < ACCURATE or decrement < 1e-10 * objective.mean_amount))
+        )
+        settled = at_floor or (movement <= tolerance and movement**2 * decrement < 1e-8)
+        if final and settled and point.sums.information is not None:
+            return Stop(point, step, True)
+        if not final and (settled or expected <= tolerance or idle >= 3):
+            return Stop(point, step, idle < 3)
+        if watch is not None and count >= 5 and movement > 0.5 and point.curvature is not None:
+            watch(step)
+
+        age, drift, previous = age + 1, drift + movement, movement
+        renew = age >= cost / 2 and (drift > _STALE_DRIFT or idle > 0)
+        if final and not firth:
+            renew = renew or cost < 1 or settled or expected <= tolerance
+        reached = _line_search(objective, point, step, decrement, renew)
+        if reached is None:
+            if point.curvature is not None and not history:
+                return Stop(point, 0 * step, False)
+            reached = objective.at(point.position, True)
+        moved, change = reached.position - point.position, reached.gradient - point.gradient
+        if reached.curvature is not None:
+            curvature, drift, age = reached.curvature, 0.0, 0
+        # Firth's curvature is only approximate, so near the optimum the history still helps.
+        if reached.curvature is not None and not (firth and decrement < 1 and moved.any()):
+            history.clear()
+        elif moved @ change > 0:
+            history.append((moved, change))
+        point = reached
+    return Stop(point, 0 * point.position, False)
+
+
+def _precondition(
+    gradient: Floats, curvature: Cholesky, history: deque[tuple[Floats, Floats]]
+) -> Floats:
+    """The two-loop recursion (Nocedal and Wright, Numerical Optimization, algorithm 7.4)."""
+    shares = []
+    for moved, change in reversed(history):
+        shares.append((moved @ gradient) / (moved @ change))
+        gradient = gradient - shares[-1] * change
+    direction = curvature.solve(gradient)
+    for moved, change in history:
+        direction += (shares.pop() - (change @ direction) / (moved @ change)) * moved
+    return direction
+
+
+def _line_search(
+    objective: Objective, start: Point, step: Floats, decrement: float, curvature: bool
+) -> Point | None:
+    noise = 1e-13 * abs(start.value) + (1e-9 if objective.problem.firth else 0.0)
+    # Gains elsewhere can hide a rare state thrown so far that it has no curvature left.
+    allowed = 2 * start.sums.worst + 10
+    length = 1.0
+    for _ in range(40):
+        point = objective.at(start.position + length * step, curvature)
+        gained = point.value <= start.value - _ARMIJO * length * decrement + noise
+        if gained and point.sums.worst <= allowed:
+            return point
+        length *= min(0.5, allowed / point.sums.worst) if point.sums.worst > allowed else 0.5
+    return None

@@ -1,0 +1,103 @@
+"""Whether a maximum exists.
+
+The classes are separated if the weights can move in a direction that lowers no row's margin
+and raises some. A margin is the observed class's logit less another class's.
+"""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from oddsmith.native import Floats, Indices
+from oddsmith.solver.algebra import dependence
+from oddsmith.solver.blocks import Block
+from oddsmith.solver.design import Design
+from oddsmith.solver.gram import Gram
+from oddsmith.solver.likelihood import class_pairs, from_pairs
+from oddsmith.solver.objective import Objective
+
+
+class Separated(Exception):  # noqa: N818  A finding, which the caller acts on.
+    def __init__(self, direction: Floats) -> None:
+        self.direction = direction  # (classes - 1, slots)
+
+
+def check_direction(objective: Objective, step: Floats) -> None:
+    """Raise `Separated` if a step of a diverging fit lies close to a separating direction.
+
+    A fit that chases one far-out row looks the same for a while. The difference is in the rows
+    that the step leaves in place: only under separation is there a direction that leaves them
+    exactly in place, and that test does not depend on any column's scale.
+    """
+    design, weights = objective.design, objective.weights(step)
+    lowest, highest = _margin_range(design, weights)
+    if not -lowest < 1e-3 * highest:
+        return
+    gram = _gram_of_ties(design, weights, 1e-9 * highest - 10 * lowest)
+    found = dependence(objective.restricted(gram))
+    direction = objective.weights(found.null_vectors @ step[found.dependent])
+    lowest, raised = _margin_range(design, direction)
+    if raised > 1e-3 * highest and -lowest < 1e-6 * min(raised, 1.0):
+        raise Separated(direction)
+
+
+def _margins(block: Block, weights: Floats) -> Floats:
+    logits = block.logits(weights, with_offset=False)
+    return logits[block.labels, np.arange(len(block))] - logits
+
+
+def _margin_range(design: Design, weights: Floats) -> tuple[float, float]:
+    def extremes(blocks: Iterable[Block]) -> Floats:
+        margins = (_margins(block, weights) for block in blocks)
+        return np.max([(-margin.min(), margin.max()) for margin in margins], axis=0)
+
+    below, above = design.sum(extremes, np.maximum)
+    return -float(below), float(above)
+
+
+def _gram_of_ties(design: Design, weights: Floats, tie: float) -> Floats:
+    """The sum of squares of the margins that are at most `tie`, as a matrix over the weights."""
+    first, second = class_pairs(design.n_classes)
+
+    def add(gram: Gram, block: Block) -> None:
+        tied = _margins(block, weights) <= tie
+        own = np.arange(design.n_classes)[:, None] == block.labels
+        gram.add(
+            block,
+            lambda run: (
+                1.0 * (own[first[run]] & tied[second[run]] | own[second[run]] & tied[first[run]])
+            ),
+        )
+
+    def accumulate(blocks: Iterable[Block]) -> Gram:
+        gram = Gram(design.layout, len(first))
+        for block in blocks:
+            add(gram, block)
+        return gram
+
+    return from_pairs(design.sum(accumulate).matrices(), design.n_classes)
+
+
+def separating_numbers(design: Design, slots: Indices) -> tuple[Indices, Indices]:
+    """Of some dense slots, those that separate with a constant's help alone, and those of them
+    whose value decides the class."""
+
+    def extremes(blocks: Iterable[Block]) -> Floats:
+        bounds = np.full((2, design.n_classes, len(slots)), -np.inf)
+        for block in blocks:
+            numbers = block.dense.centred()[slots]
+            for label in np.flatnonzero(np.bincount(block.labels)):
+                own = numbers.compress(block.labels == label, axis=1)
+                np.maximum(
+                    bounds[:, label], [-own.min(axis=1), own.max(axis=1)], out=bounds[:, label]
+                )
+        return bounds
+
+    if not len(slots):
+        return slots, slots
+    negated, high = design.sum(extremes, np.maximum)
+    order = np.lexsort((high, -negated), axis=0)
+    low, high = np.take_along_axis(-negated, order, 0), np.take_along_axis(high, order, 0)
+    gaps = low[1:] - np.maximum.accumulate(high, axis=0)[:-1]
+    varies = high.max(axis=0) > low[0]
+    return slots[(gaps >= 0).any(axis=0) & varies], slots[(gaps > 0).all(axis=0)]

@@ -1,0 +1,1 @@
+"""Sources of rows, as tables of named columns that are read where they lie."""

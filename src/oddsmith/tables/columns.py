@@ -1,0 +1,278 @@
+"""One view of a NumPy, Polars, pandas or Arrow column. Nothing is copied until it is asked for."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+Kind: TypeAlias = Literal["number", "date", "boolean", "text", "other"]
+Selection: TypeAlias = slice | NDArray[np.intp]
+
+MICROSECONDS_PER_DAY = 86_400e6
+READ_IN_PLACE = tuple(map(np.dtype, ("float64", "float32", "int64", "int32")))
+_NARROW_RANGE = 4096
+
+
+@dataclass(frozen=True, slots=True)
+class Distinct:
+    """A column as `values[codes]`. A null is None; some values may not occur."""
+
+    codes: NDArray[np.integer[Any]]
+    values: list[Any]
+
+
+class Column(ABC):
+    __slots__ = ()
+
+    @property
+    @abstractmethod
+    def kind(self) -> Kind: ...
+
+    @abstractmethod
+    def __len__(self) -> int: ...
+
+    @abstractmethod
+    def rows(self, selection: Selection) -> "Column": ...
+
+    @abstractmethod
+    def series(self) -> pl.Series: ...
+
+    def in_place(self) -> NDArray[Any] | None:
+        """The numbers as they lie in the user's memory, if a kernel can read them there."""
+        return None
+
+    def numbers(self) -> NDArray[Any]:
+        """Numbers with NaN for null. Dates count days from 1970, and durations count days."""
+        return PolarsColumn(self.series()).numbers()
+
+    def distinct(self) -> Distinct:
+        return PolarsColumn(self.series()).distinct()
+
+    def cells(self, rows: NDArray[np.intp]) -> list[Any]:
+        return self.rows(rows).series().to_list()
+
+
+@dataclass(frozen=True, slots=True)
+class ArrayColumn(Column):
+    """A NumPy array of numbers or booleans."""
+
+    values: NDArray[Any]
+
+    @property
+    def kind(self) -> Kind:
+        return "boolean" if self.values.dtype.kind == "b" else "number"
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def rows(self, selection: Selection) -> Column:
+        return ArrayColumn(self.values[selection])
+
+    def series(self) -> pl.Series:
+        floating = self.values.dtype.kind == "f"
+        return pl.Series(self.numbers() if floating else self.values, nan_to_null=True)
+
+    def in_place(self) -> NDArray[Any] | None:
+        return (
+            self.values
+            if self.values.dtype in READ_IN_PLACE and self.values.flags.aligned
+            else None
+        )
+
+    def numbers(self) -> NDArray[Any]:
+        return self.values.astype(np.float64) if self.in_place() is None else self.values
+
+    def distinct(self) -> Distinct:
+        values = self.values
+        if self.kind == "boolean":
+            return Distinct(values.astype(np.uint8), [False, True])
+        if len(values):
+            low, high = values.min().item(), values.max().item()
+            if high - low < _NARROW_RANGE and abs(low) < 2**31:  # False with NaN or infinity
+                whole = values.astype(np.int32)
+                if values.dtype.kind != "f" or (whole == values).all():
+                    whole -= int(low)
+                    return Distinct(whole, np.arange(low, high + 1).tolist())
+        unique, codes = np.unique(values, return_inverse=True)
+        # Through its shortest decimal, a float32 0.1 is the same state as a float64 0.1.
+        exact = unique.astype(str).astype(float) if unique.dtype == np.float32 else unique
+        return Distinct(codes, [None if value != value else value for value in exact.tolist()])
+
+
+@dataclass(frozen=True, slots=True)
+class PolarsColumn(Column):
+    values: pl.Series
+
+    @property
+    def kind(self) -> Kind:
+        dtype = self.values.dtype
+        if dtype.is_numeric() or dtype in (pl.Null, pl.Duration, pl.Time):
+            return "number"
+        if dtype in (pl.String, pl.Categorical, pl.Enum):
+            return "text"
+        if dtype == pl.Boolean:
+            return "boolean"
+        return "date" if dtype.is_temporal() else "other"
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def rows(self, selection: Selection) -> Column:
+        if isinstance(selection, slice):
+            return PolarsColumn(
+                self.values.slice(selection.start, selection.stop - selection.start)
+            )
+        return PolarsColumn(self.values.gather(selection))
+
+    def series(self) -> pl.Series:
+        return self.values
+
+    def in_place(self) -> NDArray[Any] | None:
+        series = self.values
+        plain = series.dtype in (pl.Float64, pl.Float32, pl.Int64, pl.Int32)
+        return (
+            series.to_numpy()
+            if plain and not series.has_nulls() and series.n_chunks() == 1
+            else None
+        )
+
+    def numbers(self) -> NDArray[Any]:
+        if (values := self.in_place()) is not None:
+            return values
+        series, dtype = self.values, self.values.dtype
+        if dtype in (pl.Datetime, pl.Duration, pl.Time):
+            unit = getattr(dtype, "time_unit", "ns")
+            per_day = MICROSECONDS_PER_DAY * {"ms": 1e-3, "us": 1.0, "ns": 1e3}[unit]
+            return series.to_physical().to_numpy() / per_day
+        return (series.to_physical() if dtype == pl.Date else series).cast(pl.Float64).to_numpy()
+
+    def distinct(self) -> Distinct:
+        series, dtype = self.values, self.values.dtype
+        if dtype == pl.String:
+            categories = pl.Categories.random()
+            coded = series.cast(pl.Categorical(categories))
+            return _coded(coded.to_physical(), categories.to_series().to_list())
+        if dtype == pl.Enum:
+            return _coded(series.to_physical(), dtype.categories.to_list())  # type: ignore[attr-defined]
+        if dtype == pl.Categorical:
+            return _present_categories(series)
+        if dtype == pl.Boolean:
+            return _coded(series.cast(pl.UInt8), [False, True])
+        if dtype.is_float() or dtype == pl.Decimal:
+            return ArrayColumn(self.numbers()).distinct()
+        if dtype.is_integer() and not series.has_nulls() and dtype not in (pl.Int128, pl.UInt128):
+            return ArrayColumn(series.to_numpy()).distinct()
+        if series.null_count() == len(series):
+            return Distinct(np.zeros(len(series), np.uint8), [None])
+        return _coded(series.rank("dense") - 1, series.drop_nulls().unique().sort().to_list())
+
+
+def _coded(codes: pl.Series, values: list[Any]) -> Distinct:
+    if not codes.has_nulls():
+        return Distinct(codes.to_numpy(), values)
+    return Distinct(codes.cast(pl.UInt32).fill_null(len(values)).to_numpy(), [*values, None])
+
+
+def _present_categories(series: pl.Series) -> Distinct:
+    """Polars shares one list of categories among columns, so most belong to others."""
+    present = series.unique().drop_nulls()
+    physical = present.to_physical().to_numpy()
+    size = int(physical.max(initial=0)) + 1
+    codes = series.to_physical().cast(pl.UInt32).fill_null(size).to_numpy()
+    positions = np.full(size + 1, len(present), np.uint32)
+    positions[physical] = np.arange(len(present))
+    return Distinct(positions.take(codes), [*present.to_list(), None])
+
+
+@dataclass(frozen=True, slots=True)
+class CodedColumn(Column):
+    """A pandas categorical, whose code for null is -1."""
+
+    codes: NDArray[Any]
+    categories: list[Any]
+
+    @property
+    def kind(self) -> Kind:
+        return "text"
+
+    def __len__(self) -> int:
+        return len(self.codes)
+
+    def rows(self, selection: Selection) -> Column:
+        return CodedColumn(self.codes[selection], self.categories)
+
+    def series(self) -> pl.Series:
+        distinct = self.distinct()
+        return series_of(distinct.values).gather(distinct.codes)
+
+    def distinct(self) -> Distinct:
+        return Distinct(np.add(self.codes, 1, dtype=np.int32), [None, *self.categories])
+
+
+@dataclass(frozen=True, slots=True)
+class ArrowColumn(Column):
+    """Converted a few rows at a time, since Polars spends 16 bytes on every text cell."""
+
+    values: Any
+
+    @property
+    def kind(self) -> Kind:
+        return PolarsColumn(self.rows(slice(0, 0)).series()).kind
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def rows(self, selection: Selection) -> Column:
+        if isinstance(selection, slice):
+            return ArrowColumn(self.values[selection])
+        # Arrow's own `take` joins all the chunks first.
+        if len(selection) > 64:
+            return PolarsColumn(self.series()).rows(selection)
+        return PolarsColumn(pl.Series([self.values[row].as_py() for row in selection.tolist()]))
+
+    def series(self) -> pl.Series:
+        return pl.Series(self.values)
+
+    def in_place(self) -> NDArray[Any] | None:
+        return PolarsColumn(self.series()).in_place()
+
+
+@dataclass(frozen=True, slots=True)
+class TextObjectColumn(Column):
+    """A NumPy array of Python strings and nulls."""
+
+    values: NDArray[np.object_]
+
+    @property
+    def kind(self) -> Kind:
+        return "text"
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def rows(self, selection: Selection) -> Column:
+        return TextObjectColumn(self.values[selection])
+
+    def series(self) -> pl.Series:
+        return pl.Series([v if isinstance(v, str) else None for v in self.values], dtype=pl.String)
+
+    def distinct(self) -> Distinct:
+        import pandas as pd
+
+        codes, values = pd.factorize(self.values)
+        return CodedColumn(codes, values.tolist()).distinct()
+
+
+def series_of(values: list[Any]) -> pl.Series:
+    """Python values as one type: their own if they share it, otherwise text."""
+    plain = [value.item() if isinstance(value, np.generic) else value for value in values]
+    plain = [None if isinstance(value, float) and value != value else value for value in plain]
+    types = {type(value) for value in plain} - {type(None)}
+    if types == {int, float}:
+        return pl.Series(plain, dtype=pl.Float64)
+    if len(types) <= 1 and (series := pl.Series(plain, strict=False)).dtype != pl.Object:
+        return series
+    return pl.Series([None if value is None else str(value) for value in plain], dtype=pl.String)

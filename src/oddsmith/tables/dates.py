@@ -1,0 +1,71 @@
+"""Dates and times as people write them."""
+
+import re
+
+import polars as pl
+
+from oddsmith.errors import DataError
+from oddsmith.notes import quoted
+
+_MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+DATE_SHAPE = (
+    r"(?i)^\s*(?:\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4}|\d\d?/\d\d?/\d\d|\d\d\.\d\d\.\d\d"
+    rf"|\d\d?[- ]{_MONTH}[- ](?:\d\d)?\d\d|{_MONTH} \d\d?,? \d{{4}})(?:,?[ T]\d\d?:\d\d.*)?\s*$"
+)
+_TIMES = ("", " %H:%M:%S%.f", " %H:%M", " %I:%M:%S %p", " %I:%M %p", " %H:%M:%S%.f%#z", " %H:%M%#z")
+
+
+def looks_like_date(cell: str) -> bool:
+    return re.match(DATE_SHAPE, cell) is not None
+
+
+def read_dates(text: pl.Series, name: str, day_first: bool | None) -> tuple[pl.Series, bool | None]:
+    """The cells as UTC times, null where unreadable, and whether the day was found to come first.
+
+    `day_first` settles cells such as 01/02/2024 when the column itself does not.
+    """
+    cell = (
+        pl.first()
+        .str.strip_chars()
+        .str.replace(r"(\d),?[T ](\d\d?:)", "$1 $2")
+        .str.replace(r" ?(Z|UTC)$", "+00:00")
+        .str.replace(r"^(\d+)[/.](\d+)[/.]", "$1-$2-")
+        .str.replace(r"^(\d+) ([A-Za-z]+) ", "$1-$2-")
+        .str.replace(r"^([A-Za-z]+) (\d+),? ", "$2-$1-")
+        .str.replace(r"^(\d+-[A-Za-z]{3})[A-Za-z]*", "$1")
+    )
+    clean = (
+        text.to_frame().select(pl.when(pl.first().str.contains(DATE_SHAPE)).then(cell)).to_series()
+    )
+    sure = _parse(clean, r"^\d{4}-", "%Y-%m-%d")
+    sure = sure.fill_null(_parse_with_year_last(clean, r"\d\d?-[A-Za-z]+", "%d-%b"))
+    days, months = (_parse_with_year_last(clean, r"\d\d?-\d\d?", f) for f in ("%d-%m", "%m-%d"))
+    if days.null_count() != months.null_count():
+        day_first = days.null_count() < months.null_count()
+    elif not days.equals(months) and day_first is None:
+        row = days.ne_missing(months).arg_true()[0]
+        raise DataError(
+            f"In column {quoted(name)}, {quoted(text[row])} in row {row + 1:,} could have the day "
+            "or the month first, and the other rows do not settle it. Write dates as 2024-01-31."
+        )
+    return sure.fill_null(days if day_first else months), day_first
+
+
+def _parse_with_year_last(clean: pl.Series, shape: str, start: str) -> pl.Series:
+    full = _parse(clean, rf"^{shape}-\d{{4}}", f"{start}-%Y")
+    return full.fill_null(_parse(clean, rf"^{shape}-\d\d( |$)", f"{start}-%y"))
+
+
+def _parse(clean: pl.Series, shape: str, date_format: str) -> pl.Series:
+    cells = (
+        clean.to_frame()
+        .select(pl.when(pl.first().str.contains(shape)).then(pl.first()))
+        .to_series()
+    )
+    parsed = pl.Series(dtype=pl.Datetime("us")).extend_constant(None, len(cells))
+    for time_format in _TIMES:
+        if parsed.null_count() == cells.null_count():
+            break
+        attempt = cells.str.to_datetime(date_format + time_format, time_unit="us", strict=False)
+        parsed = parsed.fill_null(attempt.dt.replace_time_zone(None))
+    return parsed

@@ -1,0 +1,50 @@
+"""Workbooks. Cells become text without loss, and are then typed by the rules of a CSV file."""
+
+import io
+import unicodedata
+from collections.abc import Collection
+from dataclasses import replace
+
+import polars as pl
+
+from oddsmith.errors import DataError
+from oddsmith.notes import Note, names, quoted
+from oddsmith.tables.grid import HEAD_ROWS, find_header, table_from_grid
+from oddsmith.tables.table import Table
+
+
+def read_excel(content: bytes, source: str, wanted: Collection[str]) -> Table:
+    """The first sheet of those that hold the most of the wanted columns."""
+    from python_calamine import CalamineError, CalamineWorkbook
+
+    try:
+        workbook = CalamineWorkbook.from_filelike(io.BytesIO(content))
+        sheets = {name: workbook.get_sheet_by_name(name) for name in workbook.sheet_names}
+    except CalamineError as error:
+        raise DataError(
+            f"{source} is not a workbook that can be read ({error}). "
+            "If it is an archive, unpack it; if it has a password, remove that."
+        ) from error
+    headers = {
+        name: find_header(_texts(sheet.to_python(nrows=HEAD_ROWS)), wanted)
+        for name, sheet in sheets.items()
+    }
+    chosen = max(headers, key=lambda name: (headers[name][0], headers[name][1] > 0))
+    matches, _, position = headers[chosen]
+    header, *rows = _texts(sheets[chosen].to_python())[position:] or [[]]
+    schema = {str(column): pl.String for column in range(len(header))}
+    table = table_from_grid(header, pl.DataFrame(rows, schema=schema, orient="row"), source, ".")
+    if rivals := [name for name in headers if name != chosen and headers[name][0] == matches > 0]:
+        message = f"Sheet {quoted(chosen)} of {source} was read, and {names(rivals)} left unread."
+        return replace(table, notes=(*table.notes, Note("sheet", (), message)))
+    return table
+
+
+def _texts(rows: list[list[object]]) -> list[list[str]]:
+    return [[_text(cell) for cell in row] for row in rows]
+
+
+def _text(cell: object) -> str:
+    if isinstance(cell, float):
+        return repr(cell).removesuffix(".0")
+    return unicodedata.normalize("NFC", str(cell))

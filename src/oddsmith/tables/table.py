@@ -1,0 +1,97 @@
+"""Named columns of one length, and the batches that they are cut into."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from difflib import get_close_matches
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from oddsmith.errors import DataError
+from oddsmith.notes import Note, names, quoted
+from oddsmith.partitions import Partitions, row_ranges
+from oddsmith.tables.columns import Column
+
+
+def loose(name: str) -> str:
+    """The form in which two spellings of a column's name agree."""
+    return name.strip().casefold()
+
+
+@dataclass(frozen=True, slots=True)
+class Table:
+    columns: Mapping[str, Column]
+    n_rows: int
+    source: str = "the data"
+    #: A text file or a sheet: every column is text until it is interpreted.
+    untyped: bool = False
+    #: What the file as a whole suggests for cells such as 1,234 that could be read either way.
+    decimal_mark: str | None = "."
+    #: A plain array, whose columns are named after their positions.
+    positional: bool = False
+    notes: tuple[Note, ...] = ()
+
+    def find(self, name: str) -> str | None:
+        """The table's own spelling of a name. Case and outer spaces matter only to break a tie."""
+        if name in self.columns:
+            return name
+        alike = [own for own in self.columns if loose(own) == loose(name)]
+        return alike[0] if len(alike) == 1 else None
+
+    def require(self, wanted: Iterable[object], purpose: str = "") -> list[str]:
+        found = {str(name): self.find(str(name)) for name in wanted}
+        if absent := [name for name, own in found.items() if own is None]:
+            nearest = get_close_matches(absent[0], [n for n in self.columns if n not in found], 1)
+            raise DataError(
+                f"There is no column {names(absent)}{purpose} in {self.source}. "
+                + (f"Did you mean {quoted(nearest[0])}? " if nearest else "")
+                + f"Its columns are {names(self.columns, 25)}."
+            )
+        return [own for own in found.values() if own is not None]
+
+    def replacing(self, columns: Mapping[str, Column]) -> "Table":
+        return replace(self, columns={**self.columns, **columns}) if columns else self
+
+    def batches(self, width: int, keep: NDArray[np.bool_] | None = None) -> Partitions["Batch"]:
+        """The rows, or those of them to `keep`, cut for work on `width` columns."""
+        batches = []
+        for rows in row_ranges(self.n_rows, width):
+            mask = None if keep is None else keep[rows.start : rows.stop]
+            if mask is None or mask.all():
+                batches.append(Batch(self, rows, None))
+            elif mask.any():
+                batches.append(Batch(self, rows, np.flatnonzero(mask)))
+        return Partitions(batches)
+
+
+@dataclass(frozen=True, slots=True)
+class Batch:
+    """A run of a table's rows, less those that are left out."""
+
+    table: Table
+    span: range
+    kept: NDArray[np.intp] | None
+
+    def __len__(self) -> int:
+        return len(self.span if self.kept is None else self.kept)
+
+    def __getitem__(self, name: str) -> Column:
+        column = self.spanned(name)
+        return column if self.kept is None else column.rows(self.kept)
+
+    def spanned(self, name: str) -> Column:
+        """The column over the whole run, with the rows that are left out."""
+        column = self.table.columns[name]
+        if len(self.span) == self.table.n_rows:
+            return column
+        return column.rows(slice(self.span.start, self.span.stop))
+
+    def select(self, values: NDArray[Any]) -> NDArray[Any]:
+        """This batch's part of an array with an entry for each of the table's rows."""
+        part = values[self.span.start : self.span.stop]
+        return part if self.kept is None else part.take(self.kept, axis=0)
+
+    def row_number(self, position: int) -> int:
+        """Where a row of the batch stands among the table's, counting from 1."""
+        return self.span.start + int(position if self.kept is None else self.kept[position]) + 1
