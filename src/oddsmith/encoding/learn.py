@@ -22,7 +22,7 @@ from oddsmith.partitions import Partitions
 from oddsmith.tables.columns import Column, PolarsColumn
 from oddsmith.tables.table import Table
 
-LARGEST, SMALLEST = 1e70, 1e-70
+SMALLEST = 1e-70
 _ROUNDING = 2e-15
 _DRAGGED = 100
 _NO_SPEC = Discrete()
@@ -153,10 +153,9 @@ class _Judge:
         if weight == 0:
             return self._leave_out(name, "empty")
         scale = math.sqrt(max(squares, 0.0) / weight)
-        if not max(abs(mean), scale) < LARGEST or 0 < max(abs(mean), scale) < SMALLEST:
+        if 0 < max(abs(mean), scale) < SMALLEST:
             raise LimitError(
-                f"Column {quoted(name)} has values beyond the range of {SMALLEST:g} to {LARGEST:g} "
-                "in size. Change its units, or empty the cells that stand for 'unknown'."
+                f"Column {quoted(name)} has only values smaller than {SMALLEST:g}. Change its units."
             )
         if scale <= _ROUNDING * abs(mean):
             if not nulls and not (self.request.keeps_constants and mean):

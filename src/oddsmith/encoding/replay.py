@@ -9,13 +9,13 @@ import numpy as np
 from oddsmith.encoding import kernels
 from oddsmith.encoding.encoding import Encoding
 from oddsmith.encoding.inputs import NumberInput, StateInput
-from oddsmith.encoding.numbers import AS_IT_IS, NULL_FLAG, Reader
+from oddsmith.encoding.numbers import NULL_FLAG
 from oddsmith.encoding.spellings import Matcher
 from oddsmith.encoding.statistics import Scan
 from oddsmith.native import Codes, Floats, Indices
-from oddsmith.solver.blocks import Block, Dense, DenseView
+from oddsmith.solver.blocks import NO_LABELS, NO_ROWS, Block
+from oddsmith.solver.dense import Dense
 
-_NO_LABELS, _NO_AMOUNTS = np.zeros(0, np.uint16), np.zeros(0)
 _CELLS_WORTH_HOLDING = 1_500_000
 _NEAR_ZERO = 30  # standard deviations; further out, uncentred numbers would cost digits
 
@@ -26,22 +26,22 @@ class Encoder:
     def __init__(self, encoding: Encoding) -> None:
         self.encoding, self.layout = encoding, encoding.layout
         self.matchers = [Matcher(column) for column in encoding.discrete]
-        self.sources: list[str | None] = [None]
-        recipes = [AS_IT_IS]
+        self.sources: list[str] = []
+        recipes: list[tuple[float, float, float]] = []
         #: Where each input is found: its rows of the dense part, or its column of codes.
         self.dense_rows: dict[str, range] = {}
         for column in encoding.numbers:
             origin = encoding.origin(column)
             own = [*([NULL_FLAG] * column.has_missing), (1.0, -origin, column.centre - origin)]
-            self.dense_rows[column.name] = range(len(recipes), len(recipes) + len(own))
+            self.dense_rows[column.name] = range(1 + len(recipes), 1 + len(recipes) + len(own))
             self.sources += [column.name] * len(own)
             recipes += own
-        self.recipes = np.array(recipes)
+        self.recipes = np.array(recipes).reshape(-1, 3)
         self.code_columns = {column.name: i for i, column in enumerate(encoding.discrete)}
         self.pairs = encoding.effects[len(encoding.inputs) :]
 
     def can_use_raw_numbers(self) -> bool:
-        return not self.pairs and all(
+        return all(
             not column.has_missing and abs(column.centre) < _NEAR_ZERO * column.scale
             for column in self.encoding.numbers
         )
@@ -118,56 +118,53 @@ class EncodedBatch:
         batch = scan.batch
         self.encoder, self.numbers, self.codes = encoder, scan.numbers, codes
         self.first_row = batch.span.start
-        self.rows: Indices | range = range(len(batch)) if batch.kept is None else batch.kept
-        self.labels: Codes = _NO_LABELS
-        self.amounts: Floats = _NO_AMOUNTS
+        #: Where the rows lie in the batch's span, unless they are all of it.
+        self.rows = batch.kept
+        self.labels: Codes = NO_LABELS
+        self.amounts: Floats = NO_ROWS
         self.offset = None if offset is None else batch.select(offset)
         self.block_rows = encoder.layout.block_rows(n_classes)
         self._held: list[Block] | None = None
-        self._matrix: Floats | None = None
 
     def observe(self, labels: Codes, amounts: Floats, repeats: Indices | None) -> None:
         """Attach the outcomes, for many passes. `repeats` gives a row once for each of its classes."""
         self.labels, self.amounts = labels, amounts
         if repeats is not None:
-            self.rows, self.codes = np.asarray(self.rows)[repeats], self.codes[repeats]
+            self.rows = repeats if self.rows is None else self.rows[repeats]
+            self.codes = self.codes[repeats]
             self.offset = None if self.offset is None else self.offset[repeats]
-        if self.numbers.batch.table.n_rows * self.encoder.layout.n_dense <= _CELLS_WORTH_HOLDING:
-            self._held = list(self)
-        elif isinstance(self.rows, range) and self.encoder.can_use_raw_numbers():
-            self._matrix = self.reader().matrix()
+        encoder = self.encoder
+        if self.numbers.batch.table.n_rows * encoder.layout.n_dense <= _CELLS_WORTH_HOLDING:
+            self._held = list(self.blocks(self.dense(), loaded=True))
+        elif self.rows is None and not encoder.pairs and self.numbers.keeps(encoder.sources):
+            dense = self.dense()  # These blocks are only views, so they too can be held.
+            self._held = list(self.blocks(dense.as_matrix() if encoder.can_use_raw_numbers() else dense))
 
     def __iter__(self) -> Iterator[Block]:
-        if self._held is not None:
-            return iter(self._held)
-        if self._matrix is not None:
-            return self._views(self._matrix)
-        return self.blocks(self.reader())
+        return self.blocks(self.dense()) if self._held is None else iter(self._held)
 
-    def blocks(self, reader: Reader) -> Iterator[Block]:
-        blocks = reader.blocks(self.rows, self.block_rows)
-        return (self._block(run, numbers, self.amounts[run]) for run, numbers in blocks)
+    def dense(self) -> Dense:
+        return self.numbers.dense(self.encoder.sources, self.encoder.recipes)
+
+    def blocks(self, dense: Dense, loaded: bool = False) -> Iterator[Block]:
+        for start in range(0, len(self.codes), self.block_rows):
+            run = slice(start, min(start + self.block_rows, len(self.codes)))
+            if self.rows is not None:
+                yield self._loaded(run, dense.pick(self.rows[run]), self.amounts[run])
+            elif loaded or self.encoder.pairs:
+                yield self._loaded(run, dense.values(start, run.stop), self.amounts[run])
+            else:
+                yield self._block(run, dense, start, None, self.amounts[run])
 
     def take(self, rows: Indices, amounts: Floats) -> Block:
-        places = rows if isinstance(self.rows, range) else self.rows[rows]
-        return self._block(rows, self.reader().pick(places), amounts)
+        return self._loaded(rows, self.dense().pick(rows if self.rows is None else self.rows[rows]), amounts)
 
-    def reader(self) -> Reader:
-        return self.numbers.reader(self.encoder.sources, self.encoder.recipes)
+    def _loaded(self, rows: slice | Indices, numbers: Floats, amounts: Floats) -> Block:
+        sparse = None
+        if self.encoder.pairs:
+            numbers, sparse = self.encoder.with_interactions(numbers, self.codes[rows])
+        return self._block(rows, Dense.of(numbers), 0, sparse, amounts)
 
-    def _views(self, matrix: Floats) -> Iterator[Block]:
-        origins = -self.encoder.recipes[1:, 1]
-        for start in range(0, len(self.codes), self.block_rows):
-            run = slice(start, start + self.block_rows)
-            yield self._block(run, DenseView(matrix[:, run], origins), self.amounts[run])
-
-    def _block(self, rows: slice | Indices, numbers: Floats | Dense, amounts: Floats) -> Block:
-        codes, sparse = self.codes[rows], None
-        if not isinstance(numbers, Dense):
-            if self.encoder.pairs:
-                numbers, sparse = self.encoder.with_interactions(numbers, codes)
-            numbers = Dense(numbers)
+    def _block(self, rows: slice | Indices, dense: Dense, start: int, sparse: Any, amounts: Floats) -> Block:
         offset = None if self.offset is None else self.offset[rows]
-        return Block(
-            self.encoder.layout, numbers, codes, sparse, self.labels[rows], amounts, offset
-        )
+        return Block(self.encoder.layout, dense, start, self.codes[rows], sparse, self.labels[rows], amounts, offset)

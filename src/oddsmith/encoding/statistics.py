@@ -7,7 +7,7 @@ import numpy as np
 from msgspec import Struct
 
 from oddsmith.encoding import kernels
-from oddsmith.encoding.numbers import AS_IT_IS, NumberSource, refuse_infinity
+from oddsmith.encoding.numbers import AS_IT_IS, NumberSource, refuse_extremes
 from oddsmith.native import Codes, Floats
 from oddsmith.partitions import Partitions
 from oddsmith.solver.blocks import BLOCK_CELLS
@@ -82,18 +82,19 @@ class Scan:
 
     def moments(self, names: list[str], weights: Floats) -> Moments:
         batch = self.batch
-        reader = self.numbers.reader(names, np.array([AS_IT_IS] * len(names)).reshape(-1, 3))
-        rows = range(len(batch)) if batch.kept is None else batch.kept
-        stride = 1 + len(batch) // _PROBED_ROWS
+        dense = self.numbers.dense(names, np.tile(AS_IT_IS, (len(names), 1)))
+        stride, size = 1 + len(batch) // _PROBED_ROWS, max(512, BLOCK_CELLS // (1 + len(names)))
         parts = []
-        for run, numbers in reader.blocks(rows, max(512, BLOCK_CELLS // max(1, len(names)))):
+        for start in range(0, len(batch), size):
+            stop = min(start + size, len(batch))
+            values = dense.values(start, stop) if batch.kept is None else dense.pick(batch.kept[start:stop])
             sums = np.empty((5, len(names)))
-            kernels.moments(numbers, weights[run], sums)
-            parts.append(Moments(sums, numbers[:, ::stride].copy()))
+            kernels.moments(values[1:], weights[start:stop], sums)
+            parts.append(Moments(sums, values[1:, ::stride].copy()))
         moments = Moments.pooled(parts)
-        if not np.isfinite(moments.sums).all():
-            for name in names:
-                refuse_infinity(batch, name)
+        for name, wild, nulls in zip(names, dense.wild.tolist(), moments.sums[4].tolist(), strict=True):
+            if wild > nulls:
+                refuse_extremes(batch, name)
         return moments
 
     def tallies(

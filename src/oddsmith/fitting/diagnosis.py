@@ -69,11 +69,11 @@ def is_too_wide(ground: Groundwork) -> bool:
     ):
         return False
     # Rows that differ, or whose classes do, land apart on a random line.
-    line = np.random.default_rng(0).random((1, design.layout.n_slots)) / ground.start.scales
+    line = np.random.default_rng(0).random(design.layout.n_slots) / ground.start.scales
 
     def marks(blocks: Iterable[Block]) -> Floats:
         spots = [
-            block.logits(line, with_offset=False)[1] + np.pi * block.labels for block in blocks
+            block.times(line) + np.pi * block.labels for block in blocks
         ]
         return fewest(np.concatenate(spots), np.zeros(0))
 

@@ -12,7 +12,8 @@ from oddsmith.encoding.replay import EncodedBatch
 from oddsmith.encoding.response import Outcomes
 from oddsmith.native import Floats
 from oddsmith.solver.algebra import Dependence, dependence, square
-from oddsmith.solver.blocks import Block, Dense, Layout
+from oddsmith.solver.blocks import Block, Layout
+from oddsmith.solver.dense import Dense
 from oddsmith.solver.design import (
     ROWS_PER_COEFFICIENT,
     Design,
@@ -106,12 +107,12 @@ def _holds_on_all_rows(
     sizes = np.sqrt(_gram(sums).diagonal()[candidates])
     sizes = np.linalg.norm(found.null_vectors * sizes[:, None], axis=0)
     shares = np.random.default_rng(0).uniform(1, 2, len(sizes)) / np.where(sizes > 0, sizes, 1e-100)
-    mixture = np.zeros((1, design.layout.n_slots))
-    mixture[0, candidates] = found.null_vectors @ shares
+    mixture = np.zeros(design.layout.n_slots)
+    mixture[candidates] = found.null_vectors @ shares
     first, total = design.class_totals[1], design.class_totals.sum()
 
     def squares(blocks: Iterable[Block]) -> float:
-        return sum(float(b.amounts @ b.logits(mixture, with_offset=False)[1] ** 2) for b in blocks)
+        return sum(float(b.amounts @ b.times(mixture) ** 2) for b in blocks)
 
     return design.sum(squares) * first * (total - first) / total**2 < 1e-12
 
@@ -157,9 +158,9 @@ def _null_model(design: Design, encoding: Encoding, outcomes: Outcomes) -> tuple
     layout = Layout(1)
 
     def constant_only(part: EncodedBatch) -> list[Block]:
-        ones = Dense(np.broadcast_to(1.0, (1, len(part.codes))))
+        ones = Dense.of(np.ones((1, len(part.codes))))
         return [
-            Block(layout, ones, part.codes[:, :0], None, part.labels, part.amounts, part.offset)
+            Block(layout, ones, 0, part.codes[:, :0], None, part.labels, part.amounts, part.offset)
         ]
 
     bare = Design(layout, design.parts.map(constant_only), design.n_rows, design.class_totals)

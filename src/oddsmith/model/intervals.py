@@ -3,25 +3,26 @@
 from typing import Literal
 
 import numpy as np
-from scipy.special import expit, logsumexp
+from scipy.special import expit, logsumexp, softmax
 
 from oddsmith.native import Floats
 from oddsmith.solver.blocks import Block, Layout
 from oddsmith.solver.gram import QuadraticForms
-from oddsmith.solver.likelihood import class_pairs, pair_covariances, softmax
+from oddsmith.solver.likelihood import class_pairs, pair_covariances
 
 
 class Limits:
-    """A function of a block and its logits, giving the lower and upper probabilities."""
+    """A function of a block, giving the lower and upper probabilities."""
 
     def __init__(
-        self, layout: Layout, covariance: Floats, z: float, method: Literal["delta", "imsl"]
+        self, layout: Layout, weights: Floats, covariance: Floats, z: float, method: Literal["delta", "imsl"]
     ) -> None:
-        self.classes = len(covariance) // layout.n_slots + 1
+        self.weights, self.classes = weights, len(weights) + 1
         self.forms = QuadraticForms(layout, pair_covariances(covariance, self.classes))
         self.z, self.method = z, method
 
-    def __call__(self, block: Block, logits: Floats) -> list[Floats]:
+    def __call__(self, block: Block) -> list[Floats]:
+        logits = block.logits(self.weights)
         if self.method == "imsl":
             return self._shift_every_logit(block, logits)
         first, second = class_pairs(self.classes)
@@ -48,6 +49,6 @@ class Limits:
         shifts[1:] = self.z * np.sqrt(
             np.maximum(self.forms.of(block, slice(0, self.classes - 1)), 0)
         )
-        lower, upper = softmax(logits - shifts)[0], softmax(logits + shifts)[0]
+        lower, upper = softmax(logits - shifts, axis=0), softmax(logits + shifts, axis=0)
         lower[0], upper[0] = upper[0].copy(), lower[0].copy()
         return [lower, upper]

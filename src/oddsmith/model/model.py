@@ -246,7 +246,7 @@ class Model:
         z, matrices = _quantile(level), self._whole("A prediction interval")
         with single_threaded_blas():
             covariance = each_class(self.scorer.to_slots, matrices.covariance)
-        limits = Limits(self.encoding.layout, covariance, z, method)
+        limits = Limits(self.encoding.layout, self.scorer.weights, covariance, z, method)
         most_rows = max(1, 2_000_000 // self.n_classes**2)
         lower, upper = self.scorer.run(data, offset, limits, 2, most_rows)
         return lower, upper

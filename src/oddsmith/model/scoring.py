@@ -11,7 +11,7 @@ from oddsmith import progress
 from oddsmith.encoding import text_types
 from oddsmith.encoding.encoding import Encoding
 from oddsmith.encoding.maps import to_scoring_slots
-from oddsmith.encoding.numbers import refuse_infinity
+from oddsmith.encoding.numbers import refuse_extremes
 from oddsmith.encoding.replay import EncodedBatch, Encoder
 from oddsmith.encoding.response import Response, check_numbers, read_numbers
 from oddsmith.encoding.spellings import plain
@@ -22,7 +22,7 @@ from oddsmith.native import Floats
 from oddsmith.notes import counted, listing, quoted
 from oddsmith.partitions import single_threaded_blas
 from oddsmith.solver.blocks import Block
-from oddsmith.solver.likelihood import softmax
+from oddsmith.solver.dense import Dense
 from oddsmith.tables.columns import Column, PolarsColumn
 from oddsmith.tables.sources import read
 from oddsmith.tables.table import Batch, Table
@@ -60,19 +60,18 @@ class Scorer:
             )
 
     def probabilities(self, data: Any, offset: Any) -> Floats:
-        (out,) = self.run(data, offset, lambda _, logits: [softmax(logits)[0]], 1)
-        return out
+        return self.run(data, offset, lambda block: [block.probabilities(self.weights)], 1)[0]
 
     def run(
         self,
         data: Any,
         offset: Any,
-        function: Callable[[Block, Floats], list[Floats]],
+        function: Callable[[Block], list[Floats]],
         n_results: int,
         most_rows: int | None = None,
     ) -> list[Floats]:
-        """`function` takes a block and its logits, and gives arrays shaped like the logits.
-        They come back as (rows, classes), with the classes in sorted order."""
+        """`function` gives (classes, rows) arrays for a block, in the solver's order. They come
+        back as (rows, classes), with the classes sorted."""
         with progress.shown("Scoring"), single_threaded_blas():
             table = self.read(data)
             offsets = self._offsets(table, offset)
@@ -86,33 +85,24 @@ class Scorer:
                 codes = self.encoder.codes(scan, unseen)
                 part = EncodedBatch(self.encoder, scan, codes, offsets, len(self.order))
                 part.block_rows = min(part.block_rows, most_rows or part.block_rows)
-                start, reader = batch.span.start, part.reader()
-                for block in part.blocks(reader):
-                    values = function(block, self._logits(block, batch, start))
-                    for out, by_class in zip(results, values, strict=True):
-                        for position, row in zip(self.order, by_class, strict=True):
-                            out[start : start + len(block), position] = row
+                start, dense = batch.span.start, part.dense()
+                for block in part.blocks(dense):
+                    for out, by_class in zip(results, function(block), strict=True):
+                        out[start : start + len(block), self.order] = by_class.T
                     start += len(block)
-                for column in self.encoding.numbers if reader.nulls.any() else ():
-                    if not column.has_missing:
-                        unseen[column.name, None] += int(
-                            reader.nulls[self.encoder.dense_rows[column.name][0]]
-                        )
+                self._check_numbers(batch, dense, unseen)
                 return unseen
 
             if table.n_rows:
                 self._warn(table.batches(len(table.columns)).reduce(score))
         return results
 
-    def _logits(self, block: Block, batch: Batch, start: int) -> Floats:
-        with np.errstate(all="ignore"):
-            logits = block.logits(self.weights)
-            if np.isfinite(logits.sum()):
-                return logits
-        for column in self.encoding.numbers:
-            refuse_infinity(batch, column.name)
-        row = start + int(np.isfinite(logits).all(axis=0).argmin()) + 1
-        raise DataError(f"Row {row:,} has numbers too large to score. Check their units.")
+    def _check_numbers(self, batch: Batch, dense: Dense, unseen: Unseen) -> None:
+        """Only columns in which the kernel met something wild get a second look."""
+        for name in {self.encoder.sources[j] for j in np.flatnonzero(dense.wild)}:
+            refuse_extremes(batch, name)
+            if name in self.needed and not self.encoding.by_name[name].has_missing:  # type: ignore[union-attr]
+                unseen[name, None] = int(np.isnan(batch[name].numbers()).sum())
 
     def _offsets(self, table: Table, offset: Any) -> Floats | None:
         if offset is None and self.response.has_offset:

@@ -1,17 +1,27 @@
 """A few thousand rows of the design: dense numbers, state codes and a sparse part."""
 
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 from msgspec import Struct
 
-from oddsmith.native import LANES, Codes, Floats, Indices
-from oddsmith.solver import kernels
+from oddsmith.native import Codes, Floats, Indices
+from oddsmith.native.instructions import LANES
+from oddsmith.solver.dense import Dense
+from oddsmith.solver.sweep import GIVEN_RESIDUALS, GRADIENT, LOGITS, PROBABILITIES, SPARE_ROWS, sweep
 
-BLOCK_CELLS = 131_072  # one megabyte of numbers, which stays in cache while it is worked on
+BLOCK_CELLS = 262_144  # two megabytes of numbers, which stay in cache while they are worked on
+NO_ROWS, NO_LABELS = np.zeros(0), np.zeros(0, np.uint16)
+_NOTHING = np.zeros((0, 0))
+
+
+@cache
+def _tile_rows(height: int) -> int:
+    """Not a power of two, or every row of the scratch would compete for the same cache lines."""
+    return min(1024, max(128, 16_384 // height // 64 * 64)) + 8
 
 
 class Layout:
@@ -43,48 +53,14 @@ class Layout:
         return starts, size
 
     def block_rows(self, n_classes: int) -> int:
-        return min(16_384, max(1024, BLOCK_CELLS // (self.n_dense + 2 * n_classes)))
-
-
-class Dense(Struct, frozen=True):
-    """The constant and the centred numbers, as an array of (slots, rows)."""
-
-    values: Floats
-
-    def centred(self) -> Floats:
-        return self.values
-
-    def times(self, weights: Floats, out: Floats) -> None:
-        np.dot(weights, self.values, out=out)
-
-    def transposed_times(self, values: Floats) -> Floats:
-        return np.dot(values, self.values.T)
-
-
-class DenseView(Dense, frozen=True):
-    """The user's own matrix, (numbers, rows) in any order. The small results are centred."""
-
-    origins: Floats
-
-    def centred(self) -> Floats:
-        order: Any = "C" if self.values.strides[1] == self.values.itemsize else "F"
-        out = np.empty((len(self.values) + 1, self.values.shape[1]), order=order)
-        out[0] = 1.0
-        np.subtract(self.values, self.origins[:, None], out=out[1:])
-        return out
-
-    def times(self, weights: Floats, out: Floats) -> None:
-        np.matmul(weights[:, 1:], self.values, out=out)
-        out += (weights[:, 0] - weights[:, 1:] @ self.origins)[:, None]
-
-    def transposed_times(self, values: Floats) -> Floats:
-        totals = values.sum(axis=1, keepdims=True)
-        return np.concatenate([totals, values @ self.values.T - totals * self.origins], axis=1)
+        return min(32_768, max(1024, BLOCK_CELLS // (self.n_dense + 2 * n_classes)))
 
 
 class Block(Struct, frozen=True):
     layout: Layout
     dense: Dense
+    #: The row of `dense` at which this block begins.
+    start: int
     codes: Codes
     #: A SciPy CSR array, or None where the layout has no sparse part.
     sparse: Any
@@ -96,29 +72,64 @@ class Block(Struct, frozen=True):
     def __len__(self) -> int:
         return len(self.codes)
 
+    def numbers(self) -> Floats:
+        """(dense slots, rows)"""
+        return self.dense.values(self.start, self.start + len(self.codes))
+
     def logits(self, weights: Floats, with_offset: bool = True) -> Floats:
-        """(classes, rows); the first row is the reference class's, and is zero."""
-        layout = self.layout
+        """(classes, rows), shifted so that each row's largest is zero."""
         logits = np.empty((len(weights) + 1, len(self.codes)))
-        logits[0] = 0.0
-        modelled = logits[1:]
-        self.dense.times(weights[:, : layout.n_dense], modelled)
-        if layout.n_states:
-            kernels.gather(self.codes, weights, layout.n_dense, modelled)
-        if layout.n_sparse:
-            modelled += (self.sparse @ weights[:, layout.sparse].T).T
-        if with_offset and self.offset is not None:
-            modelled += self.offset
+        self._sweep(LOGITS, weights, with_offset, logits)
         return logits
+
+    def widest_gap(self, weights: Floats) -> float:
+        """The largest log odds between two classes in any row, without the offset."""
+        return self._sweep(LOGITS, weights, False)[1]
+
+    def times(self, vector: Floats) -> Floats:
+        """design @ vector"""
+        reference, logit = self.logits(vector[None], with_offset=False)
+        return logit - reference
+
+    def probabilities(self, weights: Floats) -> Floats:
+        probabilities = np.empty((len(weights) + 1, len(self.codes)))
+        self._sweep(PROBABILITIES, weights, True, probabilities)
+        return probabilities
+
+    def add_gradient(self, weights: Floats, out: Floats, probabilities: Floats = _NOTHING) -> tuple[float, float]:
+        """Add the loss's gradient to `out`. Return the loss, and the worst row's shortfall."""
+        residuals = _NOTHING if self.sparse is None else np.empty((len(weights), len(self.codes)))
+        return self._sweep(GRADIENT, weights, True, probabilities, residuals, out)
 
     def add_transposed(self, values: Floats, out: Floats) -> None:
         """out += values @ design"""
-        layout = self.layout
-        out[:, : layout.n_dense] += self.dense.transposed_times(values)
-        if layout.n_states:
-            kernels.scatter(self.codes, values, layout.n_dense, out)
-        if layout.n_sparse:
-            out[:, layout.sparse] += (self.sparse.T @ values.T).T
+        self._sweep(GIVEN_RESIDUALS, out, False, _NOTHING, values, out)
+
+    def _sweep(
+        self,
+        goal: int,
+        weights: Floats,
+        with_offset: bool,
+        results: Floats = _NOTHING,
+        residuals: Floats = _NOTHING,
+        gradient: Floats = _NOTHING,
+    ) -> tuple[float, float]:
+        dense, layout, added = self.dense, self.layout, _NOTHING
+        if with_offset and self.offset is not None:
+            added = np.tile(self.offset, (len(weights), 1))
+        if self.sparse is not None and goal != GIVEN_RESIDUALS:
+            product = (self.sparse @ weights[:, layout.sparse].T).T
+            added = np.add(product, added if len(added) else 0.0, order="C")
+        height = layout.n_dense + 2 * len(weights) + 1 + SPARE_ROWS
+        scratch = np.empty((height, _tile_rows(height)))
+        totals = sweep(
+            goal, dense.places, dense.recipes, dense.wild, *dense.matrix, self.start,
+            self.codes, added, self.labels, self.amounts, weights,
+            scratch, results, residuals, gradient,
+        )  # fmt: skip
+        if self.sparse is not None and goal >= GRADIENT:
+            gradient[:, layout.sparse] += (self.sparse.T @ residuals.T).T
+        return totals
 
     def as_sparse(self) -> Any:
         """Every slot as one CSR array, for the products that involve the sparse part."""
@@ -129,7 +140,7 @@ class Block(Struct, frozen=True):
             (np.ones(self.codes.size), self.codes.ravel(), np.arange(n_rows + 1) * n_columns),
             shape=(n_rows, self.layout.n_states),
         )
-        numbers = sparse.csr_array(self.dense.centred().T)
+        numbers = sparse.csr_array(self.numbers().T)
         return sparse.hstack([numbers, states, self.sparse], format="csr")
 
 
@@ -144,7 +155,8 @@ def joined(blocks: Sequence[Block]) -> Block:
         stacked = sparse.vstack([block.sparse for block in blocks], format="csr")
     return Block(
         first.layout,
-        Dense(np.concatenate([block.dense.centred() for block in blocks], axis=1)),
+        Dense.of(np.concatenate([block.numbers() for block in blocks], axis=1)),
+        0,
         np.concatenate([block.codes for block in blocks]),
         stacked,
         np.concatenate([block.labels for block in blocks]),

@@ -77,14 +77,16 @@ def subsample(design: Design, size: int, counts: Floats, emphasis: Floats | None
     """
     totals = design.class_totals
     by_class = size * np.maximum(1 / totals.sum(), 0.5 / (len(totals) * totals))
-    by_state = ROWS_PER_COEFFICIENT / 2 / np.where(counts > 0, counts, np.inf)
+    # A state that lacks a class has only Firth's penalty to go on, which a few rows estimate badly.
+    wanted = ROWS_PER_COEFFICIENT * np.where(counts.all(axis=0), 0.5, 10.0)
+    by_state = wanted / np.where(counts > 0, counts, np.inf)
 
     def draw(part: Part) -> list[Block]:
         chances = by_class.take(part.labels)
         kernels.gather_by_class(part.codes, part.labels, by_state, chances)
         if emphasis is not None:
             slots = np.flatnonzero(emphasis)
-            shares = [emphasis[slots] @ block.dense.centred()[slots] ** 2 for block in part]
+            shares = [emphasis[slots] @ block.numbers()[slots] ** 2 for block in part]
             chances += ROWS_PER_COEFFICIENT * np.concatenate(shares)
         chances *= part.amounts
         lots = np.random.default_rng(part.first_row).random(len(chances))
@@ -103,9 +105,9 @@ def subsample(design: Design, size: int, counts: Floats, emphasis: Floats | None
 
 
 def movement(design: Design, step: Floats) -> float:
-    """The largest change that a step in the weights makes to any logit."""
+    """The largest change that a step in the weights makes to any log odds."""
 
     def largest(blocks: Iterable[Block]) -> float:
-        return max(float(np.abs(block.logits(step, with_offset=False)).max()) for block in blocks)
+        return max(block.widest_gap(step) for block in blocks)
 
     return design.sum(largest, max)

@@ -51,7 +51,7 @@ class Gram:
     def add(self, block: Block, weigh: Callable[[slice], Floats]) -> None:
         """`weigh` gives the non-negative row weights, (weightings, rows), of a run of weightings."""
         layout, count = self.layout, len(self.dense)
-        numbers = block.dense.centred()
+        numbers = block.numbers()
         # With many weightings, one large product beats a small symmetric one for each.
         products = _products(numbers) if count > 3 and len(numbers) <= _FEW_NUMBERS else None
         by_row = _by_row(numbers, layout) if layout.n_states else None
@@ -129,7 +129,7 @@ class QuadraticForms:
     def of(self, block: Block, run: slice) -> Floats:
         """(matrices in the run, rows)"""
         layout = block.layout
-        numbers = block.dense.centred()
+        numbers = block.numbers()
         everything = block.as_sparse() if layout.n_sparse else None
         out = np.empty((run.stop - run.start, len(block)))
         for form, position in zip(out, range(run.start, run.stop), strict=True):

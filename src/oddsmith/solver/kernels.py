@@ -1,36 +1,15 @@
-"""The loops that NumPy cannot express without one-hot columns or temporaries.
+"""Sums by state and by pair of states, which NumPy cannot take without one-hot columns.
 
 `codes` is (rows, discrete columns) and numbers the states across all columns.
 """
 
 import numpy as np
-from numba import types
 
-from oddsmith.native import LANES, Codes, Floats, Indices, add_lanes, kernel, reads, writes
+from oddsmith.native import Codes, Floats, Indices, kernel, reads, writes
+from oddsmith.native.instructions import LANES, add_lanes
 
 _CODES, _LABELS = reads("uint16", 2), reads("uint16", 1)
 _VECTOR, _MATRIX, _OUT = reads("float64", 1), reads("float64", 2), writes("float64", 2)
-
-
-@kernel(_CODES, _MATRIX, types.intp, _OUT)
-def gather(codes: Codes, weights: Floats, first: int, out: Floats) -> None:
-    """out += weights[:, first:] @ one_hot.T"""
-    for k in range(len(out)):
-        for i in range(len(codes)):
-            total = out[k, i]
-            for column in range(codes.shape[1]):
-                total += weights[k, np.uintp(first + codes[i, column])]
-            out[k, i] = total
-
-
-@kernel(_CODES, _MATRIX, types.intp, _OUT)
-def scatter(codes: Codes, values: Floats, first: int, out: Floats) -> None:
-    """out[:, first:] += values @ one_hot"""
-    for k in range(len(out)):
-        for i in range(len(codes)):
-            value = values[k, i]
-            for column in range(codes.shape[1]):
-                out[k, np.uintp(first + codes[i, column])] += value
 
 
 @kernel(_CODES, _LABELS, _MATRIX, writes("float64", 1))
@@ -91,47 +70,3 @@ def gather_crossed(codes: Codes, by_number: Floats, by_state: Floats, out: Float
         out[i, 0] += total
 
 
-@kernel(_OUT)
-def subtract_largest(logits: Floats) -> None:
-    """Shift each row's logits so that the largest is 0. The reference's is 0 on the way in."""
-    for k in range(1, len(logits)):
-        for i in range(logits.shape[1]):
-            logits[0, i] = min(logits[0, i], -logits[k, i])
-    for k in range(1, len(logits)):
-        for i in range(logits.shape[1]):
-            logits[k, i] += logits[0, i]
-
-
-@kernel(_OUT, _OUT)
-def normalise(powers: Floats, scratch: Floats) -> None:
-    """Turn exp(shifted logits) into probabilities, and leave in scratch[0] the sum of all
-    powers but the largest. With that sum, 1 - p keeps its digits when p is close to 1."""
-    for i in range(powers.shape[1]):
-        scratch[0, i] = 0.0
-        scratch[1, i] = 0.0
-    for k in range(len(powers)):
-        for i in range(powers.shape[1]):
-            scratch[0, i] += min(scratch[1, i], powers[k, i])
-            scratch[1, i] = max(scratch[1, i], powers[k, i])
-    for k in range(len(powers)):
-        for i in range(powers.shape[1]):
-            powers[k, i] /= 1.0 + scratch[0, i]
-
-
-@kernel(_MATRIX, _VECTOR, _LABELS, _VECTOR, _OUT)
-def residuals(
-    probabilities: Floats, rest: Floats, labels: Codes, amounts: Floats, logits: Floats
-) -> tuple[float, float]:
-    """Overwrite the shifted logits with expected less observed counts. Return how far the
-    observed class's logit lies below the largest: the weighted sum, and the worst row."""
-    total = worst = 0.0
-    for i in range(len(labels)):
-        shortfall = -logits[labels[i], i]
-        total += amounts[i] * shortfall
-        worst = max(worst, shortfall)
-    for k in range(1, len(logits)):
-        for i in range(len(labels)):
-            p, others = probabilities[k, i], rest[i]
-            miss = others * p if p > 0.5 else 1.0 - p
-            logits[k, i] = amounts[i] * (-miss if labels[i] == k else p)
-    return total, worst

@@ -16,7 +16,6 @@ import numpy as np
 from msgspec import Struct
 
 from oddsmith.native import Floats, Indices
-from oddsmith.solver import kernels
 from oddsmith.solver.blocks import Block
 from oddsmith.solver.design import Design
 from oddsmith.solver.gram import Gram, QuadraticForms, runs
@@ -53,29 +52,18 @@ class _Sums:
         return Derivatives(self.loss, self.gradient, information, self.worst)
 
 
-def softmax(logits: Floats) -> tuple[Floats, Floats]:
-    """Probabilities, and the odds against the likeliest class. `logits` is shifted in place."""
-    kernels.subtract_largest(logits)
-    probabilities = np.exp(logits)
-    scratch = np.empty((2, logits.shape[1]))
-    kernels.normalise(probabilities, scratch)
-    return probabilities, scratch[0]
-
-
 def derivatives(design: Design, weights: Floats, information: bool) -> Derivatives:
     def accumulate(blocks: Iterable[Block]) -> _Sums:
         sums = _Sums(design, information)
         for block in blocks:
-            logits = block.logits(weights)
-            probabilities, odds = softmax(logits)
-            shortfall, worst = kernels.residuals(
-                probabilities, odds, block.labels, block.amounts, logits
-            )
-            sums.loss += shortfall + float(np.dot(block.amounts, np.log1p(odds, out=odds)))
-            sums.worst = max(sums.worst, worst)
-            block.add_transposed(logits[1:], sums.gradient)
-            if sums.gram is not None:
+            if sums.gram is None:
+                loss, worst = block.add_gradient(weights, sums.gradient)
+            else:
+                probabilities = np.empty((len(weights) + 1, len(block.codes)))
+                loss, worst = block.add_gradient(weights, sums.gradient, probabilities)
                 sums.gram.add(block, _pair_weights(probabilities, block.amounts))
+            sums.loss += loss
+            sums.worst = max(sums.worst, worst)
         return sums
 
     return design.sum(accumulate).finished()
@@ -97,7 +85,7 @@ def firth_derivatives(
     def accumulate(blocks: Iterable[Block]) -> _Sums:
         sums = _Sums(design, information)
         for block in blocks:
-            probabilities, _ = softmax(block.logits(weights))
+            probabilities = block.probabilities(weights)
             weigh = _pair_weights(probabilities, block.amounts)
             counts = np.zeros_like(probabilities)
             for run in runs(len(first)):

@@ -50,6 +50,7 @@ def descend(
         step = -_precondition(point.gradient, curvature, history)
         decrement = -float(step @ point.gradient)
         movement = objective.movement(step)
+        import os; os.environ.get("DBG") and print(objective.design.n_rows, final, f"{movement:.2g} {decrement:.2g}")
         expected = movement * (min(1.0, max(0.05, movement / previous)) if previous else 1.0)
         idle, best = (0, decrement) if decrement < 0.5 * best else (idle + 1, best)
 

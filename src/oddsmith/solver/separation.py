@@ -85,7 +85,7 @@ def separating_numbers(design: Design, slots: Indices) -> tuple[Indices, Indices
     def extremes(blocks: Iterable[Block]) -> Floats:
         bounds = np.full((2, design.n_classes, len(slots)), -np.inf)
         for block in blocks:
-            numbers = block.dense.centred()[slots]
+            numbers = block.numbers()[slots]
             for label in np.flatnonzero(np.bincount(block.labels)):
                 own = numbers.compress(block.labels == label, axis=1)
                 np.maximum(

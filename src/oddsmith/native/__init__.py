@@ -1,0 +1,46 @@
+"""How kernels are compiled: one signature each, without the GIL, cached on disk."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, TypeAlias, TypeVar, cast
+
+import numba
+import numpy as np
+from numba import types
+from numpy.typing import NDArray
+
+Floats: TypeAlias = NDArray[np.float64]
+Codes: TypeAlias = NDArray[np.uint16]
+Indices: TypeAlias = NDArray[np.intp]
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# Sums may be regrouped into vector lanes, but NaN and infinity keep their meaning.
+_REGROUP = {"reassoc", "nsz", "contract"}
+
+
+def reads(dtype: str, dimensions: int) -> Any:
+    return types.Array(getattr(types, dtype), dimensions, "C", readonly=True)
+
+
+def writes(dtype: str, dimensions: int) -> Any:
+    return types.Array(getattr(types, dtype), dimensions, "C")
+
+
+def kernel(*arguments: Any, regroup: bool = False) -> Callable[[Function], Function]:
+    def compiled(function: Function) -> Function:
+        jit = partial(
+            numba.njit,
+            [arguments],
+            nogil=True,
+            error_model="numpy",
+            fastmath=_REGROUP if regroup else False,
+            no_cfunc_wrapper=True,
+        )
+        try:
+            return cast(Function, jit(cache=True)(function))
+        except RuntimeError:  # Neither the install nor the home folder can be written.
+            return cast(Function, jit(cache=False)(function))
+
+    return compiled
+
+

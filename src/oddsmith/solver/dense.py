@@ -1,0 +1,121 @@
+"""The dense part of the design: numbers that stay where the user has them until they are needed."""
+
+from typing import Any
+
+import numpy as np
+from msgspec import Struct
+from numba import types
+from numpy.typing import NDArray
+
+from oddsmith.native import Floats, Indices, kernel, reads, writes
+from oddsmith.native.instructions import pointer_to, prefetch
+
+#: How a column's memory is read: its address, its stride in items, and its type's number here.
+KINDS = {np.dtype(name): kind for kind, name in enumerate(("float64", "float32", "int64", "int32"))}
+NO_PLACES = np.zeros((0, 3), np.intp)
+LARGEST = 1e70  # so that the square of a product of two still has room
+_TILE = 64
+
+
+def place_of(column: NDArray[Any]) -> tuple[int, int, int]:
+    return column.ctypes.data, column.strides[0] // column.itemsize, KINDS[column.dtype]
+
+
+@kernel(reads("intp", 2), reads("float64", 2), *[types.intp] * 3, writes("intp", 1))
+def load(places: Indices, recipes: Floats, start: int, n_rows: int, out: int, wild: Indices) -> None:
+    """Fill the (columns, rows) matrix at the address `out`, and count in `wild` each column's
+    cells that are NaN or larger than LARGEST.
+
+    A recipe is (factor, shift, null): a cell becomes factor * cell + shift, or null if NaN.
+    """
+    # Rows of a row-major matrix are taken a few at a time, so that each is fetched once.
+    tile = _TILE if len(places) and places[0, 1] > 1 else n_rows + 1
+    for first in range(0, n_rows, tile):
+        count = n_rows - first if n_rows - first < tile else tile
+        for j in range(len(places)):
+            stride, kind = places[j, 1], places[j, 2]
+            factor, shift, null = recipes[j, 0], recipes[j, 1], recipes[j, 2]
+            row_bytes = stride * (8 - 4 * (kind & 1))
+            source = places[j, 0] + (start + first) * row_bytes
+            if tile == _TILE:  # Each column asks for its share of the next tile.
+                share = _TILE * row_bytes // len(places)
+                for byte in range(j * share, (j + 1) * share, 64):
+                    prefetch(source + _TILE * row_bytes + byte)
+            target, seen = pointer_to(out + 8 * (j * n_rows + first), np.float64), 0
+            if kind == 1:
+                for i in range(count):
+                    target[i] = pointer_to(source, np.float32)[i * stride]
+            elif kind == 2:
+                for i in range(count):
+                    target[i] = pointer_to(source, np.int64)[i * stride]
+            elif kind == 3:
+                for i in range(count):
+                    target[i] = pointer_to(source, np.int32)[i * stride]
+            elif stride == 1:
+                for i in range(count):
+                    target[i] = pointer_to(source, np.float64)[i]
+            else:
+                for i in range(count):
+                    target[i] = pointer_to(source, np.float64)[i * stride]
+            for i in range(count):
+                cell = target[i]
+                target[i] = factor * cell + shift if cell == cell else null
+                seen += not abs(cell) <= LARGEST
+            wild[j] += seen
+
+
+class Dense(Struct, frozen=True):
+    """Columns of numbers, each with a recipe that centres it and fills its nulls."""
+
+    #: Held so that the addresses stay valid.
+    columns: Any
+    places: Indices
+    recipes: Floats
+    #: How many nulls and extreme values have been read in each column.
+    wild: Indices
+    #: The address, and the strides between rows and between columns, if the columns are one
+    #: float64 matrix that needs only a shift. BLAS then reads it, and the results are shifted.
+    matrix: tuple[int, int, int] = (0, 0, 0)
+    #: The constant and the centred numbers, if they are already at hand.
+    loaded: Floats | None = None
+
+    @classmethod
+    def of(cls, values: Floats) -> "Dense":
+        """From a contiguous (slots, rows) array whose first row is the constant."""
+        n_rows, n_numbers = values.shape[1], len(values) - 1
+        matrix = values.ctypes.data + 8 * n_rows, 1, n_rows
+        return cls(None, NO_PLACES, np.zeros((n_numbers, 3)), NO_PLACES.ravel(), matrix, values)
+
+    def values(self, start: int, stop: int) -> Floats:
+        """(slots, rows): the constant, then the centred numbers."""
+        if self.loaded is not None:
+            return self.loaded[:, start:stop]
+        out = np.empty((len(self.places) + 1, stop - start))
+        out[0] = 1.0
+        address = out.ctypes.data + out.strides[0]
+        load(self.places, self.recipes, start, stop - start, address, self.wild)
+        return out
+
+    def pick(self, rows: Indices) -> Floats:
+        """Like `values`, for rows in ascending order."""
+        first, stop = int(rows[0]), int(rows[-1]) + 1
+        if stop - first < 4 * len(rows):
+            return self.values(first, stop).take(rows - first, axis=1)
+        columns = [column[rows] for column in self.columns]
+        places = np.array([place_of(column) for column in columns], np.intp).reshape(-1, 3)
+        return Dense(columns, places, self.recipes, self.wild).values(0, len(rows))
+
+    def as_matrix(self) -> "Dense":
+        """The same columns for BLAS to read in place, if they lie in one matrix."""
+        if len(self.places) < 2 or any(c.base is not self.columns[0].base for c in self.columns):
+            return self
+        addresses, strides, kinds = self.places.T
+        down, across = int(strides[0]), int(addresses[1] - addresses[0]) // 8
+        regular = (np.diff(addresses) == 8 * across).all() and (strides == down).all()
+        by_row = across == 1 and down >= len(addresses)
+        by_column = down == 1 and len(self.columns[0]) <= across
+        if self.columns[0].base is None or kinds.any() or not regular or not (by_row or by_column):
+            return self
+        if max(down, across) >= 2**31:
+            return self
+        return Dense(self.columns, self.places, self.recipes, self.wild, (int(addresses[0]), down, across))

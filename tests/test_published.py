@@ -1,0 +1,132 @@
+"""Fits whose answers were printed by IMSL, R and Stata."""
+
+import numpy as np
+import polars as pl
+import pytest
+from scipy.special import gammaln
+from statsmodels.datasets import spector
+from support import needs_shared, shared_case
+
+import oddsmith
+from oddsmith import Counts
+
+FOODS = ("fish", "invertebrate", "reptile", "bird", "other")
+CALLS = {
+    "alligator": {"target": Counts(*FOODS), "reference_class": "fish"},
+    "challenger": {},
+    "firth_endometrial": {},
+    "imsl_aggregation": {"reference_class": 4},
+    "imsl_beetles": {"target": Counts("deaths", trials="exposed")},
+    "imsl_multinomial": {"reference_class": 4},
+    "imsl_prediction_limits": {"reference_class": 4},
+    "low_birth_weight": {},
+    "spector": {},
+    "spector_offset": {"offset": "offset"},
+    "ucla_admissions": {"columns": {"rank": "discrete"}},
+    "ucla_hsbdemo": {},
+}
+MEASURES = {
+    "log_likelihood": lambda m: m.log_likelihood,
+    "null_log_likelihood": lambda m: m.null_log_likelihood,
+    "minus_2_log_likelihood": lambda m: -2 * m.log_likelihood,
+    "null_minus_2_log_likelihood": lambda m: -2 * m.null_log_likelihood,
+    "aic": lambda m: m.aic,
+    "bic": lambda m: m.bic,
+    "covariance": lambda m: m.covariance,
+    "lr_statistic": lambda m: m.likelihood_ratio.statistic,
+    "lr_df": lambda m: m.likelihood_ratio.df,
+    "lr_p_value": lambda m: m.likelihood_ratio.p_value,
+    "mcfadden_r2": lambda m: 1 - m.log_likelihood / m.null_log_likelihood,
+}
+
+
+def fitted(name, data=None):
+    folder, case = shared_case("published", name)
+    if name.startswith("spector"):
+        data = spector.load_pandas().data.assign(offset=lambda frame: 2.8 * frame["GPA"])
+    description = case["model"]
+    call = {
+        "target": description["response"].get("column"),
+        "inputs": list(dict.fromkeys(term.split("=")[0] for term in description["terms"][1:])),
+        "reference": description.get("categorical_baselines"),
+    }
+    model = oddsmith.fit(folder / "data.csv" if data is None else data, **call | CALLS[name])
+    return model, folder, case
+
+
+def assert_published(actual, item):
+    np.testing.assert_allclose(actual, item["value"], atol=item["atol"], rtol=0)
+
+
+@needs_shared
+@pytest.mark.parametrize("name", CALLS)
+def test_estimates_and_measures(name):
+    model, _, case = fitted(name)
+    description, published = case["model"], case["published"]
+    assert model.method == {"maximum_likelihood": "ml", "firth": "firth"}[description["method"]]
+    assert sorted(model.terms) == sorted(description["terms"])
+    modelled = [c for c in model.classes if c != model.reference_class]
+    rows = [0] if len(modelled) == 1 else map(modelled.index, description["response"]["modelled_classes"])
+    order = np.ix_(list(rows), [model.terms.index(term) for term in description["terms"]])
+    assert_published(model.coefficients[order], published["coefficients"])
+    if "standard_errors" in published:
+        assert_published(model.standard_errors[order], published["standard_errors"])
+    for key in MEASURES.keys() & published.keys():
+        assert_published(MEASURES[key](model), published[key])
+
+
+@needs_shared
+@pytest.mark.parametrize("block", [1, 2])
+def test_each_block_of_the_aggregation_example(block):
+    folder, _ = shared_case("published", "imsl_aggregation")
+    model, _, case = fitted("imsl_aggregation", pl.read_csv(folder / "data.csv").filter(block=block))
+    assert_published(model.coefficients, case["published"][f"block{block}_coefficients"])
+    assert_published(model.standard_errors, case["published"][f"block{block}_standard_errors"])
+
+
+@needs_shared
+def test_expected_counts():
+    model, folder, case = fitted("imsl_beetles")
+    counts = model.predict_counts(folder / "new.csv", "exposed")
+    assert_published(counts[:, 1], case["published"]["expected_counts"])
+    np.testing.assert_allclose(counts.sum(axis=1), [16, 22, 11])
+    assert (model.response_type, model.classes, model.n_rows) == ("trials", (0, 1), 8)
+
+
+@needs_shared
+def test_predictions_limits_and_error():
+    model, folder, case = fitted("imsl_prediction_limits")
+    new, published = folder / "new.csv", case["published"]
+    lower, upper = model.predict_interval(new, method="imsl")
+    assert_published(model.predict_proba(new), published["predicted_probabilities"])
+    assert_published(lower, published["prediction_lower_95"])
+    assert_published(upper, published["prediction_upper_95"])
+    assert_published(model.prediction_error(new), published["mean_squared_prediction_error"])
+
+
+@needs_shared
+def test_log_likelihood_lacks_only_the_multinomial_constant():
+    model, folder, case = fitted("alligator")
+    counts = pl.read_csv(folder / "data.csv").select(FOODS).to_numpy()
+    constant = gammaln(counts.sum(axis=1) + 1).sum() - gammaln(counts + 1).sum()
+    published = case["published"]["log_likelihood_with_multinomial_constant"]
+    assert_published(model.log_likelihood + constant, published)
+
+
+@needs_shared
+def test_the_published_separation_is_found_and_named():
+    folder, case = shared_case("published", "separation_endometrial")
+    with pytest.raises(oddsmith.SeparationError, match="separation by 'NV':"):
+        oddsmith.fit(folder / "data.csv", "HG", method="ml")
+    # The finite part of the limit is the fit to the rows that NV does not decide.
+    rest = oddsmith.fit(pl.read_csv(folder / "data.csv").filter(NV=0), "HG", method="ml")
+    assert_published(rest.coefficients, case["published"]["finite_coefficients"])
+    assert_published(rest.standard_errors, case["published"]["finite_standard_errors"])
+    assert_published(-2 * rest.log_likelihood, case["published"]["minus_2_log_likelihood"])
+
+
+def test_spector_as_stata_prints_it():
+    model = oddsmith.fit(spector.load_pandas().data, "GRADE")
+    np.testing.assert_allclose(model.coefficients, [[-13.0213, 2.8261, 0.0952, 2.3787]], atol=5e-5)
+    np.testing.assert_allclose(model.standard_errors, [[4.9313, 1.2629, 0.1416, 1.0646]], atol=5e-5)
+    assert model.log_likelihood == pytest.approx(-12.88963, abs=5e-6)
