@@ -66,7 +66,11 @@ def test_estimates_and_measures(name):
     assert model.method == {"maximum_likelihood": "ml", "firth": "firth"}[description["method"]]
     assert sorted(model.terms) == sorted(description["terms"])
     modelled = [c for c in model.classes if c != model.reference_class]
-    rows = [0] if len(modelled) == 1 else map(modelled.index, description["response"]["modelled_classes"])
+    rows = (
+        [0]
+        if len(modelled) == 1
+        else map(modelled.index, description["response"]["modelled_classes"])
+    )
     order = np.ix_(list(rows), [model.terms.index(term) for term in description["terms"]])
     assert_published(model.coefficients[order], published["coefficients"])
     if "standard_errors" in published:
@@ -79,7 +83,9 @@ def test_estimates_and_measures(name):
 @pytest.mark.parametrize("block", [1, 2])
 def test_each_block_of_the_aggregation_example(block):
     folder, _ = shared_case("published", "imsl_aggregation")
-    model, _, case = fitted("imsl_aggregation", pl.read_csv(folder / "data.csv").filter(block=block))
+    model, _, case = fitted(
+        "imsl_aggregation", pl.read_csv(folder / "data.csv").filter(block=block)
+    )
     assert_published(model.coefficients, case["published"][f"block{block}_coefficients"])
     assert_published(model.standard_errors, case["published"][f"block{block}_standard_errors"])
 

@@ -10,10 +10,10 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
-from dataclasses import dataclass
 from functools import cache, reduce
 from typing import Any, Generic, TypeVar
+
+from msgspec import Struct
 
 from oddsmith.errors import OddsmithError
 
@@ -25,25 +25,27 @@ MOST_ROWS = 65_000  # so that a partition's distinct values can be numbered in 1
 FEWEST_ROWS_TO_SPLIT = 16_384
 
 
-@dataclass(frozen=True, slots=True)
-class Partitions(Generic[Part]):
+class Partitions(Struct, Generic[Part], frozen=True):
     """Partitions held in this process, worked on by a pool of threads."""
 
     parts: Sequence[Part]
 
     def map(self, function: Callable[[Part], Result]) -> "Partitions[Result]":
         """New partitions, which are kept."""
-        return Partitions(list(self._results(function)))
+        results = self._results(function) if len(self.parts) > 1 else map(function, self.parts)
+        return Partitions(list(results))
 
     def reduce(
         self,
         function: Callable[[Part], Result],
         combine: Callable[[Result, Result], Result] = operator.add,
     ) -> Result:
+        if len(self.parts) == 1:
+            return function(self.parts[0])
         return reduce(combine, self._results(function))
 
     def _results(self, function: Callable[[Part], Result]) -> Iterator[Result]:
-        threads = thread_count() if len(self.parts) > 1 else 1
+        threads = thread_count()
         if threads == 1:
             yield from map(function, self.parts)
             return
@@ -96,7 +98,7 @@ def _blas() -> Any:
     import scipy.linalg  # noqa: F401  SciPy has a BLAS of its own, which must be loaded to be found.
     from threadpoolctl import ThreadpoolController
 
-    return ThreadpoolController().select(user_api="blas")
+    return ThreadpoolController().select(user_api="blas").lib_controllers
 
 
 class _BlasLimit:
@@ -109,19 +111,20 @@ class _BlasLimit:
         self._lock = threading.Lock()
         self._holders = 0
 
-    @contextmanager
-    def __call__(self) -> Iterator[None]:
+    def __enter__(self) -> None:
         with self._lock:
             if self._holders == 0:
-                self._limiter = _blas().limit(limits=1)
+                self._before = [(library, library.get_num_threads()) for library in _blas()]
+                for library, _ in self._before:
+                    library.set_num_threads(1)
             self._holders += 1
-        try:
-            yield
-        finally:
-            with self._lock:
-                self._holders -= 1
-                if self._holders == 0:
-                    self._limiter.restore_original_limits()
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._holders -= 1
+            if self._holders == 0:
+                for library, threads in self._before:
+                    library.set_num_threads(threads)
 
 
 single_threaded_blas = _BlasLimit()

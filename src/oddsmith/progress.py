@@ -3,7 +3,7 @@
 import sys
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
 
 QUIET_SECONDS = 1.0
@@ -17,11 +17,13 @@ def stage(description: str) -> None:
         stages[0] = description
 
 
+def shown(description: str) -> AbstractContextManager[None]:
+    wanted = sys.stderr is not None and sys.stderr.isatty() and _stages.get() is None
+    return _painted(description) if wanted else nullcontext()
+
+
 @contextmanager
-def shown(description: str) -> Iterator[None]:
-    if sys.stderr is None or not sys.stderr.isatty() or _stages.get() is not None:
-        yield
-        return
+def _painted(description: str) -> Iterator[None]:
     stages, finished = [description], threading.Event()
     token = _stages.set(stages)
     painter = threading.Thread(target=_paint, args=(stages, finished), daemon=True)

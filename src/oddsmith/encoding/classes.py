@@ -143,10 +143,8 @@ def _labels(rows: _Rows, target: Any, spec: Spec | None) -> tuple[Response, Outc
     if rows.reference is not None:
         classes = with_reference(classes, rows.reference)
 
-    floats = (
-        not table.untyped
-        and _holds_floats(column)
-        or any(isinstance(c, float) for c in classes.states)
+    floats = (not table.untyped and _holds_floats(column)) or any(
+        isinstance(c, float) for c in classes.states
     )
     response = Response("labels", classes, (source,) if source else (), float_labels=floats)
     ranks = np.argsort([*response.solver_order, classes.fallback]).astype(np.uint16)

@@ -140,16 +140,15 @@ class _Judge:
 
     def numbers(self, numeric: list[str], moments: Moments) -> list[tuple[str, Input | None]]:
         probe = moments.probe
-        above, below = (
-            (side(probe, moments.sums[1, :, None])).sum(axis=1) for side in (np.greater, np.less)
-        )
-        lopsided = (np.minimum(above, below) * 8 < above + below).tolist()
-        columns = zip(numeric, moments.sums.T.tolist(), probe, lopsided, strict=True)
-        return [(name, self._number(name, *rest)) for name, *rest in columns]
+        # A dragged mean leaves nearly all the other rows on one side of it.
+        balance = np.sign(probe - moments.sums[1, :, None]).sum(axis=1)
+        columns = zip(numeric, moments.sums.T.tolist(), probe, balance.tolist(), strict=True)
+        return [(name, self._number(name, sums, some, tilt)) for name, sums, some, tilt in columns]
 
-    def _number(self, name: str, sums: list[float], probe: Floats, lopsided: bool) -> Input | None:
+    def _number(self, name: str, sums: list[float], probe: Floats, tilt: float) -> Input | None:
         weight, mean, squares, fourths, nulls = sums
-        self._count_nulls(name, nulls)
+        if nulls:
+            self._count_nulls(name, nulls)
         if weight == 0:
             return self._leave_out(name, "empty")
         scale = math.sqrt(max(squares, 0.0) / weight)
@@ -170,7 +169,7 @@ class _Judge:
         self.coverage[name] = Coverage(
             weight, squares / fourths * squares if fourths else weight, nulls
         )
-        centre = _typical(probe, mean) if lopsided else mean
+        centre = _typical(probe, mean) if nulls or abs(tilt) > 0.7 * len(probe) else mean
         return NumberInput(name, centre, scale, nulls > 0, self.table.columns[name].kind == "date")
 
     def states(self, name: str, tally: Tally | None) -> Input | None:
@@ -192,7 +191,8 @@ class _Judge:
             spec = _NO_SPEC if spec is None else Discrete(existence_only=True)
         blank = [value for value in tally.rows if plain(value, spec.exact) is None]
         nulls = sum(tally.rows[value] for value in blank)
-        self._count_nulls(name, nulls)
+        if nulls:
+            self._count_nulls(name, nulls)
         own_notes: list[Note] = []
         column = learn_states(name, tally.weights, spec, own_notes)
         if column.states == (None,):
@@ -209,8 +209,6 @@ class _Judge:
         return column
 
     def _count_nulls(self, name: str, nulls: float) -> None:
-        if not nulls:
-            return
         self.nulls[name] = nulls
         if (spec := self.request.specs[name]) is not None and spec.not_null:
             raise DataError(

@@ -5,17 +5,15 @@ units, read a null as 0, and are measured from the reference state.
 """
 
 from collections.abc import Callable, Iterable
-from itertools import product
-from math import prod
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from oddsmith.encoding.encoding import Encoding
+from oddsmith.encoding.encoding import Encoding, Slot
 from oddsmith.encoding.inputs import Atom, NumberInput, StateInput
 from oddsmith.native import Floats
 
-Combination: TypeAlias = list[tuple[Atom | None, float]]  # None is the constant
+Combination: TypeAlias = list[tuple[Slot, float]]
 Entry: TypeAlias = tuple[int, int, float]
 #: A NumPy array, or a SciPy sparse array once that is worth its overhead.
 Matrix: TypeAlias = Any
@@ -46,8 +44,10 @@ def to_scoring_slots(encoding: Encoding, active: list[int]) -> Matrix:
     def as_mean(atom: Atom) -> Combination:
         column = encoding.by_name[atom.column]
         if atom.role == "fallback" and isinstance(column, StateInput):
-            return list(zip(encoding.atoms[column.name], column.shares, strict=False))
-        return [(atom, 1.0)]
+            return [
+                ((a,), p) for a, p in zip(encoding.atoms[column.name], column.shares, strict=False)
+            ]
+        return [((atom,), 1.0)]
 
     size, columns = encoding.layout.n_slots, {slot: i for i, slot in enumerate(active)}
     entries = _expanded(encoding, range(size), as_mean)
@@ -70,11 +70,11 @@ def _raw_entries(encoding: Encoding, positions: list[int]) -> list[Entry]:
     def in_raw_terms(atom: Atom) -> Combination:
         column, atoms = encoding.by_name[atom.column], encoding.atoms[atom.column]
         if atom.role == "value" and isinstance(column, NumberInput):
-            filled: Combination = [(atoms[0], column.centre)] if column.has_missing else []
-            return [(atom, 1.0), (None, -encoding.origin(column)), *filled]
+            filled: Combination = [((atoms[0],), column.centre)] if column.has_missing else []
+            return [((atom,), 1.0), ((), -encoding.origin(column)), *filled]
         if atom.role == "reference":
-            return [(None, 1.0), *((other, -1.0) for other in atoms if other.role == "state")]
-        return [(atom, 1.0)]
+            return [((), 1.0), *(((other,), -1.0) for other in atoms if other.role == "state")]
+        return [((atom,), 1.0)]
 
     entries = _expanded(encoding, positions, in_raw_terms)
     if encoding.full_factor is None:
@@ -87,12 +87,13 @@ def _expanded(
     encoding: Encoding, positions: Iterable[int], rule: Callable[[Atom], Combination]
 ) -> list[Entry]:
     """(slot, index among the positions, factor), once `rule` has rewritten every atom."""
-    entries = []
+    entries, slots, found = [], encoding.slots, encoding.positions
     for index, position in enumerate(positions):
-        for choice in product(*map(rule, encoding.slots[position])):
-            if factor := prod([factor for _, factor in choice]):
-                slot = tuple([atom for atom, _ in choice if atom is not None])
-                entries.append((encoding.positions[slot], index, factor))
+        parts: Combination = [((), 1.0)]
+        for atom in slots[position]:
+            parts = [(a + b, x * y) for b, y in rule(atom) for a, x in parts]
+        for slot, factor in parts:
+            entries.append((found[slot], index, factor))
     return entries
 
 

@@ -12,7 +12,7 @@ from oddsmith.notes import quoted
 from oddsmith.solver.dense import LARGEST, Dense, place_of
 from oddsmith.tables.table import Batch
 
-AS_IT_IS, NULL_FLAG = (1.0, 0.0, np.nan), (0.0, 0.0, 1.0)
+AS_IT_IS, NULL_FLAG = np.array([[1.0, 0.0, np.nan]]), (0.0, 0.0, 1.0)
 
 _Fetched = tuple[NDArray[Any], tuple[int, int, int]]
 

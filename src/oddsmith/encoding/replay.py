@@ -138,7 +138,9 @@ class EncodedBatch:
             self._held = list(self.blocks(self.dense(), loaded=True))
         elif self.rows is None and not encoder.pairs and self.numbers.keeps(encoder.sources):
             dense = self.dense()  # These blocks are only views, so they too can be held.
-            self._held = list(self.blocks(dense.as_matrix() if encoder.can_use_raw_numbers() else dense))
+            self._held = list(
+                self.blocks(dense.as_matrix() if encoder.can_use_raw_numbers() else dense)
+            )
 
     def __iter__(self) -> Iterator[Block]:
         return self.blocks(self.dense()) if self._held is None else iter(self._held)
@@ -157,7 +159,9 @@ class EncodedBatch:
                 yield self._block(run, dense, start, None, self.amounts[run])
 
     def take(self, rows: Indices, amounts: Floats) -> Block:
-        return self._loaded(rows, self.dense().pick(rows if self.rows is None else self.rows[rows]), amounts)
+        return self._loaded(
+            rows, self.dense().pick(rows if self.rows is None else self.rows[rows]), amounts
+        )
 
     def _loaded(self, rows: slice | Indices, numbers: Floats, amounts: Floats) -> Block:
         sparse = None
@@ -165,6 +169,17 @@ class EncodedBatch:
             numbers, sparse = self.encoder.with_interactions(numbers, self.codes[rows])
         return self._block(rows, Dense.of(numbers), 0, sparse, amounts)
 
-    def _block(self, rows: slice | Indices, dense: Dense, start: int, sparse: Any, amounts: Floats) -> Block:
+    def _block(
+        self, rows: slice | Indices, dense: Dense, start: int, sparse: Any, amounts: Floats
+    ) -> Block:
         offset = None if self.offset is None else self.offset[rows]
-        return Block(self.encoder.layout, dense, start, self.codes[rows], sparse, self.labels[rows], amounts, offset)
+        return Block(
+            self.encoder.layout,
+            dense,
+            start,
+            self.codes[rows],
+            sparse,
+            self.labels[rows],
+            amounts,
+            offset,
+        )

@@ -82,17 +82,23 @@ class Scan:
 
     def moments(self, names: list[str], weights: Floats) -> Moments:
         batch = self.batch
-        dense = self.numbers.dense(names, np.tile(AS_IT_IS, (len(names), 1)))
+        dense = self.numbers.dense(names, AS_IT_IS.repeat(len(names), axis=0))
         stride, size = 1 + len(batch) // _PROBED_ROWS, max(512, BLOCK_CELLS // (1 + len(names)))
         parts = []
         for start in range(0, len(batch), size):
             stop = min(start + size, len(batch))
-            values = dense.values(start, stop) if batch.kept is None else dense.pick(batch.kept[start:stop])
+            values = (
+                dense.values(start, stop)
+                if batch.kept is None
+                else dense.pick(batch.kept[start:stop])
+            )
             sums = np.empty((5, len(names)))
             kernels.moments(values[1:], weights[start:stop], sums)
             parts.append(Moments(sums, values[1:, ::stride].copy()))
         moments = Moments.pooled(parts)
-        for name, wild, nulls in zip(names, dense.wild.tolist(), moments.sums[4].tolist(), strict=True):
+        for name, wild, nulls in zip(
+            names, dense.wild.tolist(), moments.sums[4].tolist(), strict=True
+        ):
             if wild > nulls:
                 refuse_extremes(batch, name)
         return moments

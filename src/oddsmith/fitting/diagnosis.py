@@ -64,17 +64,13 @@ def is_too_wide(ground: Groundwork) -> bool:
     design, rank = ground.design, len(ground.candidates) - len(ground.aliased)
     if not ground.aliased:
         return False
-    if rank <= _FEW_TERMS and len(ground.candidates) <= max(
-        design.n_rows, design.class_totals.sum()
-    ):
+    if rank <= _FEW_TERMS and len(ground.candidates) <= max(design.n_rows, design.total):
         return False
     # Rows that differ, or whose classes do, land apart on a random line.
     line = np.random.default_rng(0).random(design.layout.n_slots) / ground.start.scales
 
     def marks(blocks: Iterable[Block]) -> Floats:
-        spots = [
-            block.times(line) + np.pi * block.labels for block in blocks
-        ]
+        spots = [block.times(line) + np.pi * block.labels for block in blocks]
         return fewest(np.concatenate(spots), np.zeros(0))
 
     def fewest(some: Floats, others: Floats) -> Floats:

@@ -12,7 +12,7 @@ from oddsmith.fitting.start import Groundwork
 from oddsmith.model.estimate import Estimate, Matrices, Method, Penalty
 from oddsmith.native import Floats
 from oddsmith.notes import Note
-from oddsmith.solver.algebra import square
+from oddsmith.solver.algebra import in_each_class, square
 from oddsmith.solver.objective import Problem
 from oddsmith.solver.schedule import Solution, solve
 from oddsmith.solver.separation import Separated
@@ -98,7 +98,7 @@ def _with_prior(
     active = [slot for slot in ground.encoding.symmetric_slots() if slot not in dropped]
     precision = ground.start.scales**2
     if penalty is not None:
-        precision = penalty.strength * ground.design.class_totals.sum() * _variances(ground)
+        precision = penalty.strength * ground.design.total * _variances(ground)
     precision[0] = 0.0
     solution = solve(ground.design, Problem(np.array(active), precision[active]), ground.start)
     notes += diagnosis.alias_notes(ground, dropped)
@@ -143,7 +143,7 @@ def _result(
     ]
     n_parameters = float(weights.size)
     if method == "penalized":
-        free = (encoding.layout.n_slots * np.arange(len(weights))[:, None] + active).ravel()
+        free = in_each_class(np.array(active), len(weights), encoding.layout.n_slots)
         n_parameters = float(np.vdot(solution.covariance, square(solution.information, free)))
     result = Estimate(
         method=method,

@@ -80,7 +80,7 @@ def fit(
     arguments.check_alignment(data, {"target": target, "weights": weights, "offset": offset})
     intercept = bool(intercept)
 
-    with progress.shown("Reading"), single_threaded_blas():
+    with progress.shown("Reading"), single_threaded_blas:
         table = read(data, arguments.column_names(target, weights, offset))
         notes = list(table.notes)
         specs, pairs = arguments.specs_of(table, columns), arguments.pairs_of(table, interactions)

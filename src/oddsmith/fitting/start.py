@@ -65,7 +65,7 @@ def prepare(design: Design, encoding: Encoding, learned: Learned, outcomes: Outc
         weights, sample, sums, np.array([encoding.scale(slot) for slot in encoding.slots])
     )
     aliased = [candidates[position] for position in found.dependent]
-    total = float(design.class_totals.sum())
+    total = design.total
     null_shares = {
         c.name: 1 - learned.coverage[c.name].weight / total
         for c in encoding.numbers
@@ -109,7 +109,7 @@ def _holds_on_all_rows(
     shares = np.random.default_rng(0).uniform(1, 2, len(sizes)) / np.where(sizes > 0, sizes, 1e-100)
     mixture = np.zeros(design.layout.n_slots)
     mixture[candidates] = found.null_vectors @ shares
-    first, total = design.class_totals[1], design.class_totals.sum()
+    first, total = design.class_totals[1], design.total
 
     def squares(blocks: Iterable[Block]) -> float:
         return sum(float(b.amounts @ b.times(mixture) ** 2) for b in blocks)
@@ -119,7 +119,7 @@ def _holds_on_all_rows(
 
 def _emphasis(design: Design, encoding: Encoding, learned: Learned, size: int) -> Floats | None:
     """Marks the dense slots whose variance rests on rows that a plain subsample might miss."""
-    total = float(design.class_totals.sum())
+    total = design.total
     enough = ROWS_PER_COEFFICIENT * total / size
     emphasis = np.zeros(design.layout.n_dense)
     for column in encoding.numbers:

@@ -15,7 +15,12 @@ class Limits:
     """A function of a block, giving the lower and upper probabilities."""
 
     def __init__(
-        self, layout: Layout, weights: Floats, covariance: Floats, z: float, method: Literal["delta", "imsl"]
+        self,
+        layout: Layout,
+        weights: Floats,
+        covariance: Floats,
+        z: float,
+        method: Literal["delta", "imsl"],
     ) -> None:
         self.weights, self.classes = weights, len(weights) + 1
         self.forms = QuadraticForms(layout, pair_covariances(covariance, self.classes))

@@ -23,7 +23,7 @@ from oddsmith.model.scoring import Scorer
 from oddsmith.native import Floats
 from oddsmith.notes import Note, names
 from oddsmith.partitions import single_threaded_blas
-from oddsmith.solver.algebra import square
+from oddsmith.solver.algebra import in_each_class, square
 
 
 class Model:
@@ -112,7 +112,7 @@ class Model:
     @cached_property
     def covariance(self) -> Floats:
         matrices, estimate = self._whole("The covariance"), self.estimate
-        with single_threaded_blas():
+        with single_threaded_blas:
             to_raw = to_terms(self.encoding, estimate.active, estimate.terms, matrices.aliases)
             return _read_only(each_class(to_raw, matrices.covariance))
 
@@ -120,9 +120,9 @@ class Model:
     def hessian(self) -> Floats:
         """The log-likelihood's own second derivative: negative, and without any penalty."""
         matrices, terms = self._whole("The Hessian"), self.estimate.terms
-        starts = self.encoding.layout.n_slots * np.arange(self.n_classes - 1)
-        information = square(matrices.information, np.add.outer(starts, terms).ravel())
-        with single_threaded_blas():
+        free = in_each_class(np.array(terms), self.n_classes - 1, self.encoding.layout.n_slots)
+        information = square(matrices.information, free)
+        with single_threaded_blas:
             to_raw = to_terms(self.encoding, terms, terms, matrices.aliases)
             return _read_only(
                 -each_class(np.linalg.inv(to_raw @ np.eye(len(terms))).T, information)
@@ -244,7 +244,7 @@ class Model:
         if method not in ("delta", "imsl"):
             raise DataError(f"`method` is 'delta' or 'imsl', not {method!r}.")
         z, matrices = _quantile(level), self._whole("A prediction interval")
-        with single_threaded_blas():
+        with single_threaded_blas:
             covariance = each_class(self.scorer.to_slots, matrices.covariance)
         limits = Limits(self.encoding.layout, self.scorer.weights, covariance, z, method)
         most_rows = max(1, 2_000_000 // self.n_classes**2)

@@ -35,7 +35,7 @@ class Scorer:
         self.encoding, self.response = encoding, response
         self.encoder = Encoder(encoding)
         self.to_slots = to_scoring_slots(encoding, estimate.active)
-        with single_threaded_blas():
+        with single_threaded_blas:
             self.weights = np.ascontiguousarray((self.to_slots @ estimate.weights.T).T)
         #: A column whose every term was left out need not be there.
         self.needed = encoding.columns_of(estimate.active)
@@ -72,7 +72,7 @@ class Scorer:
     ) -> list[Floats]:
         """`function` gives (classes, rows) arrays for a block, in the solver's order. They come
         back as (rows, classes), with the classes sorted."""
-        with progress.shown("Scoring"), single_threaded_blas():
+        with progress.shown("Scoring"), single_threaded_blas:
             table = self.read(data)
             offsets = self._offsets(table, offset)
             table = self._as_trained(table)
@@ -88,7 +88,8 @@ class Scorer:
                 start, dense = batch.span.start, part.dense()
                 for block in part.blocks(dense):
                     for out, by_class in zip(results, function(block), strict=True):
-                        out[start : start + len(block), self.order] = by_class.T
+                        for position, values in zip(self.order, by_class, strict=True):
+                            out[start : start + len(block), position] = values
                     start += len(block)
                 self._check_numbers(batch, dense, unseen)
                 return unseen

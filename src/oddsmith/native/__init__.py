@@ -42,5 +42,3 @@ def kernel(*arguments: Any, regroup: bool = False) -> Callable[[Function], Funct
             return cast(Function, jit(cache=False)(function))
 
     return compiled
-
-

@@ -30,7 +30,9 @@ def _routine(name: str, kinds: str) -> Any:
                 if kind == "a":
                     references.append(builder.inttoptr(value, pointer))
                 else:
-                    references.append(builder.bitcast(cgutils.alloca_once_value(builder, value), pointer))
+                    references.append(
+                        builder.bitcast(cgutils.alloca_once_value(builder, value), pointer)
+                    )
             shape = ir.FunctionType(ir.VoidType(), [pointer] * len(kinds))
             builder.call(cgutils.get_or_insert_function(builder.module, shape, symbol), references)
 

@@ -19,8 +19,8 @@ class Cholesky:
             damped = matrix
             if damping:
                 damped = matrix.copy()
-                damped.flat[:: len(matrix) + 1] += damping * matrix.diagonal() + 1e-290
-            self.lower, failure = lapack.dpotrf(damped.T, lower=1)
+                damped.ravel()[:: len(matrix) + 1] += damping * matrix.diagonal() + 1e-290
+            self.lower, failure = lapack.dpotrf(damped.T, 1)
             if not failure:
                 break
             damping = max(1e-13, 30 * damping)
@@ -32,12 +32,12 @@ class Cholesky:
         self.damping = damping
 
     def solve(self, right: Floats) -> Floats:
-        return lapack.dpotrs(self.lower, right, lower=1)[0]
+        return lapack.dpotrs(self.lower, right, 1)[0]
 
     def inverse(self) -> Floats:
         half = lapack.dpotri(self.lower, lower=1)[0]
-        full = half.T + half
-        full.flat[:: len(full) + 1] = half.diagonal()
+        full = np.add(half.T, half, order="C")
+        full.ravel()[:: len(full) + 1] = half.diagonal()
         return full
 
     def log_determinant(self) -> float:
@@ -46,6 +46,11 @@ class Cholesky:
 
 def square(matrix: Floats, indices: Indices) -> Floats:
     return matrix.take(indices, axis=0).take(indices, axis=1)
+
+
+def in_each_class(indices: Indices, modelled: int, slots: int) -> Indices:
+    """Where some slots stand in a vector that runs class by class."""
+    return indices if modelled == 1 else np.add.outer(slots * np.arange(modelled), indices).ravel()
 
 
 class Dependence(Struct, frozen=True):
@@ -61,20 +66,18 @@ class Dependence(Struct, frozen=True):
 def dependence(gram: Floats) -> Dependence:
     """Find the dependent columns of X from X'WX, keeping the earlier ones."""
     norms = np.sqrt(gram.diagonal())
-    empty = norms == 0
-    norms[empty] = 1.0
+    norms[norms == 0] = 1.0
     unit = gram / norms / norms[:, None]
     # Damping lets the factoring pass a dependent column, whose row of the inverse is then huge.
     # The pivot alone would miss a rare state that depends on common ones.
     lower = Cholesky(unit, damping=1e-13).lower
     inverse = lapack.dtrtri(lower, lower=1)[0]
-    flagged = np.einsum("ij,ij->i", inverse, inverse) > 1 / DEPENDENT
-    if not flagged.any():
+    if np.vdot(inverse.T, inverse.T) < 1 / DEPENDENT:
         return Dependence(np.zeros(0, np.intp), np.zeros((len(gram), 0)))
-    flagged &= lower.diagonal() < 1e-2
+    flagged = (np.einsum("ij,ij->i", inverse, inverse) > 1 / DEPENDENT) & (lower.diagonal() < 1e-2)
     dependent, kept = np.flatnonzero(flagged), np.flatnonzero(~flagged)
     vectors = np.zeros((len(gram), len(dependent)))
-    if len(kept):
+    if len(kept) and len(dependent):
         vectors[kept] = -Cholesky(square(unit, kept)).solve(unit[np.ix_(kept, dependent)])
     vectors[np.abs(vectors) < 1e-7] = 0.0
     vectors[dependent, np.arange(len(dependent))] = 1.0

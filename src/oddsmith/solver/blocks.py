@@ -11,7 +11,14 @@ from msgspec import Struct
 from oddsmith.native import Codes, Floats, Indices
 from oddsmith.native.instructions import LANES
 from oddsmith.solver.dense import Dense
-from oddsmith.solver.sweep import GIVEN_RESIDUALS, GRADIENT, LOGITS, PROBABILITIES, SPARE_ROWS, sweep
+from oddsmith.solver.sweep import (
+    GIVEN_RESIDUALS,
+    GRADIENT,
+    LOGITS,
+    PROBABILITIES,
+    SPARE_ROWS,
+    sweep,
+)
 
 BLOCK_CELLS = 262_144  # two megabytes of numbers, which stay in cache while they are worked on
 NO_ROWS, NO_LABELS = np.zeros(0), np.zeros(0, np.uint16)
@@ -96,7 +103,9 @@ class Block(Struct, frozen=True):
         self._sweep(PROBABILITIES, weights, True, probabilities)
         return probabilities
 
-    def add_gradient(self, weights: Floats, out: Floats, probabilities: Floats = _NOTHING) -> tuple[float, float]:
+    def add_gradient(
+        self, weights: Floats, out: Floats, probabilities: Floats = _NOTHING
+    ) -> tuple[float, float]:
         """Add the loss's gradient to `out`. Return the loss, and the worst row's shortfall."""
         residuals = _NOTHING if self.sparse is None else np.empty((len(weights), len(self.codes)))
         return self._sweep(GRADIENT, weights, True, probabilities, residuals, out)

@@ -22,7 +22,9 @@ def place_of(column: NDArray[Any]) -> tuple[int, int, int]:
 
 
 @kernel(reads("intp", 2), reads("float64", 2), *[types.intp] * 3, writes("intp", 1))
-def load(places: Indices, recipes: Floats, start: int, n_rows: int, out: int, wild: Indices) -> None:
+def load(
+    places: Indices, recipes: Floats, start: int, n_rows: int, out: int, wild: Indices
+) -> None:
     """Fill the (columns, rows) matrix at the address `out`, and count in `wild` each column's
     cells that are NaN or larger than LARGEST.
 
@@ -89,11 +91,17 @@ class Dense(Struct, frozen=True):
     def values(self, start: int, stop: int) -> Floats:
         """(slots, rows): the constant, then the centred numbers."""
         if self.loaded is not None:
-            return self.loaded[:, start:stop]
+            return self.loaded
         out = np.empty((len(self.places) + 1, stop - start))
         out[0] = 1.0
-        address = out.ctypes.data + out.strides[0]
-        load(self.places, self.recipes, start, stop - start, address, self.wild)
+        load(
+            self.places,
+            self.recipes,
+            start,
+            stop - start,
+            out.ctypes.data + out.strides[0],
+            self.wild,
+        )
         return out
 
     def pick(self, rows: Indices) -> Floats:
@@ -118,4 +126,6 @@ class Dense(Struct, frozen=True):
             return self
         if max(down, across) >= 2**31:
             return self
-        return Dense(self.columns, self.places, self.recipes, self.wild, (int(addresses[0]), down, across))
+        return Dense(
+            self.columns, self.places, self.recipes, self.wild, (int(addresses[0]), down, across)
+        )

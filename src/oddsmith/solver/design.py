@@ -42,6 +42,10 @@ class Design(Struct, frozen=True):
     def n_classes(self) -> int:
         return len(self.class_totals)
 
+    @property
+    def total(self) -> float:
+        return sum(self.class_totals.tolist())
+
     def sum(
         self,
         function: Callable[[Iterable[Block]], Result],
@@ -77,8 +81,9 @@ def subsample(design: Design, size: int, counts: Floats, emphasis: Floats | None
     """
     totals = design.class_totals
     by_class = size * np.maximum(1 / totals.sum(), 0.5 / (len(totals) * totals))
-    # A state that lacks a class has only Firth's penalty to go on, which a few rows estimate badly.
-    wanted = ROWS_PER_COEFFICIENT * np.where(counts.all(axis=0), 0.5, 10.0)
+    # Where a class is scarce in a state, a handful of rows can hold all of its curvature.
+    scarce = counts.min(axis=0) < 10 * design.total / design.n_rows
+    wanted = np.maximum(ROWS_PER_COEFFICIENT / 2, scarce * min(1000, size / (1 + scarce.sum())))
     by_state = wanted / np.where(counts > 0, counts, np.inf)
 
     def draw(part: Part) -> list[Block]:
@@ -108,6 +113,6 @@ def movement(design: Design, step: Floats) -> float:
     """The largest change that a step in the weights makes to any log odds."""
 
     def largest(blocks: Iterable[Block]) -> float:
-        return max(block.widest_gap(step) for block in blocks)
+        return max([block.widest_gap(step) for block in blocks])
 
     return design.sum(largest, max)

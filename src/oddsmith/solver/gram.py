@@ -1,10 +1,11 @@
 """X'WX for several weightings at once, and its adjoint x'Ax, without one-hot columns.
 
 A state with itself is a weighted count, two states are a cross-table, and a state with a
-number is a grouped sum. The numbers with each other go to BLAS.
+number is a grouped sum.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
+from functools import cache
 from typing import Self
 
 import numpy as np
@@ -13,12 +14,14 @@ from oddsmith.native import Floats
 from oddsmith.solver import kernels
 from oddsmith.solver.blocks import Block, Layout
 
-_WEIGHTINGS_AT_ONCE = 128
-_FEW_NUMBERS = 40
+_WEIGHTINGS_AT_ONCE = 32
+_FEW_NUMBERS = 48
 
 
-def runs(count: int, most: int = _WEIGHTINGS_AT_ONCE) -> Iterator[slice]:
-    return (slice(start, min(start + most, count)) for start in range(0, count, most))
+@cache
+def runs(count: int) -> list[slice]:
+    size = _WEIGHTINGS_AT_ONCE
+    return [slice(start, min(start + size, count)) for start in range(0, count, size)]
 
 
 def _by_row(numbers: Floats, layout: Layout) -> Floats:
@@ -52,16 +55,16 @@ class Gram:
         """`weigh` gives the non-negative row weights, (weightings, rows), of a run of weightings."""
         layout, count = self.layout, len(self.dense)
         numbers = block.numbers()
-        # With many weightings, one large product beats a small symmetric one for each.
-        products = _products(numbers) if count > 3 and len(numbers) <= _FEW_NUMBERS else None
         by_row = _by_row(numbers, layout) if layout.n_states else None
         everything = block.as_sparse() if layout.n_sparse else None
         for run in runs(count):
             weights = weigh(run)
-            if products is not None:
-                self.dense[run] += (weights @ products.T)[:, _product_index(len(numbers))]
+            if len(numbers) <= _FEW_NUMBERS:
+                kernels.add_products(numbers, weights, self.dense[run])
+                if not self.others:
+                    continue
             for position, weight in enumerate(weights, run.start):
-                if products is None:
+                if len(numbers) > _FEW_NUMBERS:
                     scaled = numbers * np.sqrt(weight)
                     self.dense[position] += np.dot(scaled, scaled.T)
                 if by_row is not None:
@@ -96,21 +99,6 @@ class Gram:
         out[:, layout.sparse, :] = sparse
         out[:, :, layout.sparse] = sparse.swapaxes(1, 2)
         return out
-
-
-def _products(numbers: Floats) -> Floats:
-    """Row i(i+1)/2 + j holds numbers[i] * numbers[j], for j <= i."""
-    numbers = np.ascontiguousarray(numbers)
-    out = np.empty((len(numbers) * (len(numbers) + 1) // 2, numbers.shape[1]))
-    for i, row in enumerate(numbers):
-        np.multiply(numbers[: i + 1], row, out=out[i * (i + 1) // 2 :][: i + 1])
-    return out
-
-
-def _product_index(size: int) -> Floats:
-    positions = np.arange(size)
-    high, low = np.maximum.outer(positions, positions), np.minimum.outer(positions, positions)
-    return high * (high + 1) // 2 + low
 
 
 class QuadraticForms:

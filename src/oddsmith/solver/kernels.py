@@ -1,4 +1,4 @@
-"""Sums by state and by pair of states, which NumPy cannot take without one-hot columns.
+"""Sums of products that NumPy cannot take without one-hot columns or weighted copies.
 
 `codes` is (rows, discrete columns) and numbers the states across all columns.
 """
@@ -6,8 +6,9 @@
 import numpy as np
 
 from oddsmith.native import Codes, Floats, Indices, kernel, reads, writes
-from oddsmith.native.instructions import LANES, add_lanes
+from oddsmith.native.instructions import LANES, add_lanes, address_of, pointer_to
 
+_TILE = 512
 _CODES, _LABELS = reads("uint16", 2), reads("uint16", 1)
 _VECTOR, _MATRIX, _OUT = reads("float64", 1), reads("float64", 2), writes("float64", 2)
 
@@ -70,3 +71,40 @@ def gather_crossed(codes: Codes, by_number: Floats, by_state: Floats, out: Float
         out[i, 0] += total
 
 
+@kernel(_MATRIX, _MATRIX, writes("float64", 3), regroup=True)
+def add_products(numbers: Floats, weights: Floats, out: Floats) -> None:
+    """out[w] += (numbers * weights[w]) @ numbers.T, two rows by two columns at a time.
+
+    With few numbers, BLAS spends longer rearranging them than this takes in all.
+    """
+    size, n_rows = numbers.shape
+    for first in range(0, n_rows, _TILE):
+        count = n_rows - first if n_rows - first < _TILE else _TILE
+        start = address_of(numbers) + 8 * first
+        for w in range(len(weights)):
+            weight = pointer_to(address_of(weights) + 8 * (w * n_rows + first), np.float64)
+            for j in range(0, size, 2):
+                for m in range(0, j + 1, 2):
+                    # At an odd edge the last number stands in for the one that is lacking.
+                    j2, m2 = j + (j + 1 < size), m + (m + 1 < size)
+                    a, b = (
+                        pointer_to(start + 8 * j * n_rows, np.float64),
+                        pointer_to(start + 8 * j2 * n_rows, np.float64),
+                    )
+                    c, d = (
+                        pointer_to(start + 8 * m * n_rows, np.float64),
+                        pointer_to(start + 8 * m2 * n_rows, np.float64),
+                    )
+                    ac = ad = bc = bd = 0.0
+                    for i in range(count):
+                        left, right = weight[i] * a[i], weight[i] * b[i]
+                        ac += left * c[i]
+                        ad += left * d[i]
+                        bc += right * c[i]
+                        bd += right * d[i]
+                    ac, ad = ac + out[w, j, m], ad + out[w, j, m2]
+                    bc, bd = bc + out[w, j2, m], bd + out[w, j2, m2]
+                    out[w, j, m] = out[w, m, j] = ac
+                    out[w, j, m2] = out[w, m2, j] = ad
+                    out[w, j2, m] = out[w, m, j2] = bc
+                    out[w, j2, m2] = out[w, m2, j2] = bd

@@ -108,7 +108,7 @@ def class_pairs(classes: int) -> tuple[Indices, Indices]:
 
 def _pair_weights(probabilities: Floats, amounts: Floats) -> Callable[[slice], Floats]:
     if len(probabilities) == 2:
-        return lambda _: probabilities[:1] * probabilities[1:] * amounts
+        return lambda _: (probabilities[0] * probabilities[1] * amounts)[None]
     first, second = class_pairs(len(probabilities))
     expected = probabilities * amounts
     return lambda run: expected[first[run]] * probabilities[second[run]]

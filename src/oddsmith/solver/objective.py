@@ -4,7 +4,7 @@ import numpy as np
 from msgspec import Struct
 
 from oddsmith.native import Floats, Indices
-from oddsmith.solver.algebra import Cholesky, square
+from oddsmith.solver.algebra import Cholesky, in_each_class, square
 from oddsmith.solver.design import Design, movement
 from oddsmith.solver.likelihood import Derivatives, derivatives, firth_derivatives
 
@@ -38,9 +38,10 @@ class Objective:
         self.exact = self.informant is design
         modelled, slots = design.n_classes - 1, design.layout.n_slots
         self.shape = modelled, slots
-        self.free = (slots * np.arange(modelled)[:, None] + problem.active).ravel()
-        self.all_free = self.free.tolist() == list(range(modelled * slots))
-        self.mean_amount = float(design.class_totals.sum()) / design.n_rows
+        self.free = in_each_class(problem.active, modelled, slots)
+        self.all_free = problem.active.tolist() == list(range(slots))
+        self.total = design.total
+        self.mean_amount = self.total / design.n_rows
         if problem.precision is not None:
             # A prior that treats all classes alike, so the choice of reference has no effect.
             self.among_classes = 2 * (np.eye(modelled) - 1 / design.n_classes)

@@ -3,6 +3,7 @@
 Where the Hessian is cheap it is renewed at every step, and this is Newton's method.
 """
 
+import math
 from collections import deque
 from collections.abc import Callable
 
@@ -15,6 +16,7 @@ from oddsmith.solver.objective import Objective, Point
 #: If no logit moves by more than this, no standard error changes by more than half of it.
 ACCURATE = 2e-4
 _MEMORY = 12
+_TRUSTED_STEPS = 5
 _STALE_DRIFT = 0.3
 _ARMIJO = 1e-4
 
@@ -45,12 +47,14 @@ def descend(
     history: deque[tuple[Floats, Floats]] = deque(maxlen=_MEMORY)
     cost = objective.curvature_cost()
     drift, age, idle = 0.0, 0, 0
-    previous, best = 0.0, float("inf")
+    previous, best = 0.0, math.inf
     for count in range(most_steps):
         step = -_precondition(point.gradient, curvature, history)
-        decrement = -float(step @ point.gradient)
-        movement = objective.movement(step)
-        import os; os.environ.get("DBG") and print(objective.design.n_rows, final, f"{movement:.2g} {decrement:.2g}")
+        decrement = -float(step.dot(point.gradient))
+        # Some logit moves at least this far, and early Newton steps need to know no more.
+        movement = math.sqrt(max(decrement, 0.0) / objective.total)
+        if movement <= tolerance or count >= _TRUSTED_STEPS or not (final and cost < 1):
+            movement = objective.movement(step)
         expected = movement * (min(1.0, max(0.05, movement / previous)) if previous else 1.0)
         idle, best = (0, decrement) if decrement < 0.5 * best else (idle + 1, best)
 
@@ -64,7 +68,12 @@ def descend(
             return Stop(point, step, True)
         if not final and (settled or expected <= tolerance or idle >= 3):
             return Stop(point, step, idle < 3)
-        if watch is not None and count >= 5 and movement > 0.5 and point.curvature is not None:
+        if (
+            watch is not None
+            and count >= _TRUSTED_STEPS
+            and movement > 0.5
+            and point.curvature is not None
+        ):
             watch(step)
 
         age, drift, previous = age + 1, drift + movement, movement
@@ -76,14 +85,16 @@ def descend(
             if point.curvature is not None and not history:
                 return Stop(point, 0 * step, False)
             reached = objective.at(point.position, True)
-        moved, change = reached.position - point.position, reached.gradient - point.gradient
+            history.clear()
         if reached.curvature is not None:
             curvature, drift, age = reached.curvature, 0.0, 0
         # Firth's curvature is only approximate, so near the optimum the history still helps.
-        if reached.curvature is not None and not (firth and decrement < 1 and moved.any()):
+        if reached.curvature is not None and not (firth and decrement < 0.01):
             history.clear()
-        elif moved @ change > 0:
-            history.append((moved, change))
+        else:
+            moved, change = reached.position - point.position, reached.gradient - point.gradient
+            if moved @ change > 0:
+                history.append((moved, change))
         point = reached
     return Stop(point, 0 * point.position, False)
 
@@ -108,11 +119,11 @@ def _line_search(
     noise = 1e-13 * abs(start.value) + (1e-9 if objective.problem.firth else 0.0)
     # Gains elsewhere can hide a rare state thrown so far that it has no curvature left.
     allowed = 2 * start.sums.worst + 10
-    length = 1.0
     for _ in range(40):
-        point = objective.at(start.position + length * step, curvature)
-        gained = point.value <= start.value - _ARMIJO * length * decrement + noise
+        point = objective.at(start.position + step, curvature)
+        gained = point.value <= start.value - _ARMIJO * decrement + noise
         if gained and point.sums.worst <= allowed:
             return point
-        length *= min(0.5, allowed / point.sums.worst) if point.sums.worst > allowed else 0.5
+        shrink = min(0.5, allowed / point.sums.worst) if point.sums.worst > allowed else 0.5
+        step, decrement = shrink * step, shrink * decrement
     return None

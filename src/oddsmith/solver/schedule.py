@@ -97,7 +97,7 @@ def _approach(
     progress.stage("Fitting a subsample")
     sample, steadied = start.sample, problem
     if not problem.firth:  # A subsample is often separated where the whole is not.
-        ridge = 0.01 * design.class_totals.sum() / design.n_rows * start.scales[problem.active] ** 2
+        ridge = 0.01 * design.total / design.n_rows * start.scales[problem.active] ** 2
         ridge[problem.active == 0] = 0.0
         prior = 0.0 if problem.precision is None else problem.precision
         steadied = replace(problem, precision=np.maximum(ridge, prior))

@@ -94,11 +94,15 @@ def sweep(
                 for i in range(count):
                     logits[i] = constant
                 if k and len(added):
-                    extra = pointer_to(address_of(added) + 8 * ((k - 1) * len(codes) + first), np.float64)
+                    extra = pointer_to(
+                        address_of(added) + 8 * ((k - 1) * len(codes) + first), np.float64
+                    )
                     for i in range(count):
                         logits[i] += extra[i]
                 if k and n_columns:
-                    effects = pointer_to(address_of(weights) + 8 * ((k - 1) * n_slots + 1 + n_numbers), np.float64)
+                    effects = pointer_to(
+                        address_of(weights) + 8 * ((k - 1) * n_slots + 1 + n_numbers), np.float64
+                    )
                     for i in range(count):
                         total = logits[i]
                         for column in range(n_columns):
@@ -108,7 +112,23 @@ def sweep(
             if modelled == 1 and n_numbers:
                 gemv((forward, height, width, 1.0, numbers, leading, slopes, 1, 1.0, target, 1))
             elif n_numbers:
-                gemm((forward, PLAIN, count, modelled, n_numbers, 1.0, numbers, leading, slopes, n_slots, 1.0, target, tile))
+                gemm(
+                    (
+                        forward,
+                        PLAIN,
+                        count,
+                        modelled,
+                        n_numbers,
+                        1.0,
+                        numbers,
+                        leading,
+                        slopes,
+                        n_slots,
+                        1.0,
+                        target,
+                        tile,
+                    )
+                )
 
             for i in range(count):
                 top[i] = odds[i] = likeliest[i] = 0.0
@@ -162,7 +182,9 @@ def sweep(
             if k == 0:
                 continue
             if len(residuals):
-                kept = pointer_to(address_of(residuals) + 8 * ((k - 1) * len(codes) + first), np.float64)
+                kept = pointer_to(
+                    address_of(residuals) + 8 * ((k - 1) * len(codes) + first), np.float64
+                )
                 source, copy = (logits, kept) if goal == GRADIENT else (kept, logits)
                 for i in range(count):
                     copy[i] = source[i]
@@ -181,5 +203,21 @@ def sweep(
         if modelled == 1 and n_numbers:
             gemv((backward, height, width, 1.0, numbers, leading, source_at, 1, 1.0, target, 1))
         elif n_numbers:
-            gemm((backward, PLAIN, n_numbers, modelled, count, 1.0, numbers, leading, source_at, tile, 1.0, target, n_slots))
+            gemm(
+                (
+                    backward,
+                    PLAIN,
+                    n_numbers,
+                    modelled,
+                    count,
+                    1.0,
+                    numbers,
+                    leading,
+                    source_at,
+                    tile,
+                    1.0,
+                    target,
+                    n_slots,
+                )
+            )
     return loss, worst

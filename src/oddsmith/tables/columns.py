@@ -1,32 +1,29 @@
 """One view of a NumPy, Polars, pandas or Arrow column. Nothing is copied until it is asked for."""
 
-from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from abc import abstractmethod
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
 import polars as pl
+from msgspec import Struct
 from numpy.typing import NDArray
 
 Kind: TypeAlias = Literal["number", "date", "boolean", "text", "other"]
 Selection: TypeAlias = slice | NDArray[np.intp]
 
 MICROSECONDS_PER_DAY = 86_400e6
-READ_IN_PLACE = tuple(map(np.dtype, ("float64", "float32", "int64", "int32")))
+READ_IN_PLACE = frozenset(map(np.dtype, ("float64", "float32", "int64", "int32")))
 _NARROW_RANGE = 4096
 
 
-@dataclass(frozen=True, slots=True)
-class Distinct:
+class Distinct(Struct, frozen=True):
     """A column as `values[codes]`. A null is None; some values may not occur."""
 
     codes: NDArray[np.integer[Any]]
     values: list[Any]
 
 
-class Column(ABC):
-    __slots__ = ()
-
+class Column(Struct, frozen=True):
     @property
     @abstractmethod
     def kind(self) -> Kind: ...
@@ -55,8 +52,7 @@ class Column(ABC):
         return self.rows(rows).series().to_list()
 
 
-@dataclass(frozen=True, slots=True)
-class ArrayColumn(Column):
+class ArrayColumn(Column, frozen=True):
     """A NumPy array of numbers or booleans."""
 
     values: NDArray[Any]
@@ -102,8 +98,7 @@ class ArrayColumn(Column):
         return Distinct(codes, [None if value != value else value for value in exact.tolist()])
 
 
-@dataclass(frozen=True, slots=True)
-class PolarsColumn(Column):
+class PolarsColumn(Column, frozen=True):
     values: pl.Series
 
     @property
@@ -187,8 +182,7 @@ def _present_categories(series: pl.Series) -> Distinct:
     return Distinct(positions.take(codes), [*present.to_list(), None])
 
 
-@dataclass(frozen=True, slots=True)
-class CodedColumn(Column):
+class CodedColumn(Column, frozen=True):
     """A pandas categorical, whose code for null is -1."""
 
     codes: NDArray[Any]
@@ -212,8 +206,7 @@ class CodedColumn(Column):
         return Distinct(np.add(self.codes, 1, dtype=np.int32), [None, *self.categories])
 
 
-@dataclass(frozen=True, slots=True)
-class ArrowColumn(Column):
+class ArrowColumn(Column, frozen=True):
     """Converted a few rows at a time, since Polars spends 16 bytes on every text cell."""
 
     values: Any
@@ -240,8 +233,7 @@ class ArrowColumn(Column):
         return PolarsColumn(self.series()).in_place()
 
 
-@dataclass(frozen=True, slots=True)
-class TextObjectColumn(Column):
+class TextObjectColumn(Column, frozen=True):
     """A NumPy array of Python strings and nulls."""
 
     values: NDArray[np.object_]

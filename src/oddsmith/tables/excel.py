@@ -3,9 +3,9 @@
 import io
 import unicodedata
 from collections.abc import Collection
-from dataclasses import replace
 
 import polars as pl
+from msgspec.structs import replace
 
 from oddsmith.errors import DataError
 from oddsmith.notes import Note, names, quoted
@@ -18,7 +18,7 @@ def read_excel(content: bytes, source: str, wanted: Collection[str]) -> Table:
     from python_calamine import CalamineError, CalamineWorkbook
 
     try:
-        workbook = CalamineWorkbook.from_filelike(io.BytesIO(content))
+        workbook = CalamineWorkbook.from_filelike(io.BytesIO(content), load_merged_cells=False)
         sheets = {name: workbook.get_sheet_by_name(name) for name in workbook.sheet_names}
     except CalamineError as error:
         raise DataError(

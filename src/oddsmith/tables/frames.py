@@ -85,7 +85,9 @@ def _from_array(array: Any) -> Table:
 
 def column_of(values: Any) -> Column:
     if type(values) is np.ndarray and values.ndim == 1 and values.dtype.kind in "biuf":
-        return ArrayColumn(values.astype(values.dtype.newbyteorder("="), copy=False))
+        return ArrayColumn(
+            values if values.dtype.isnative else values.astype(values.dtype.newbyteorder())
+        )
     if isinstance(values, pl.Series):
         return PolarsColumn(values)
     if is_instance(values, "pandas", "Series"):

@@ -3,9 +3,9 @@
 import math
 import re
 from collections.abc import Collection, Sequence
-from dataclasses import replace
 
 import polars as pl
+from msgspec.structs import replace
 
 from oddsmith.errors import DataError
 from oddsmith.notes import Note

@@ -29,9 +29,11 @@ class Reading:
 
 
 def may_hold_values(cells: list[object]) -> bool:
-    """From a few cells: could this text be numbers or dates? It spares words the whole parse."""
+    """From a few cells: could this text be more than words? It spares words the whole parse."""
     words = [c for c in cells if isinstance(c, str) and c.strip().lower() not in NULL_WORDS]
-    return not words or any(_NUMBER_START.match(word) or looks_like_date(word) for word in words)
+    if all(word.strip().lower() in ("true", "false") for word in words):
+        return True
+    return any(_NUMBER_START.match(word) or looks_like_date(word) for word in words)
 
 
 def interpret(text: pl.Series, name: str, decimal_mark: str | None, strict: bool = True) -> Reading:

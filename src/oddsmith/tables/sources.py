@@ -5,11 +5,11 @@ import gzip
 import os
 import zlib
 from collections.abc import Collection
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import polars as pl
+from msgspec.structs import replace
 
 from oddsmith import progress
 from oddsmith.errors import DataError

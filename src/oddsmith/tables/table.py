@@ -1,11 +1,12 @@
 """Named columns of one length, and the batches that they are cut into."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from typing import Any
 
 import numpy as np
+from msgspec import Struct
+from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from oddsmith.errors import DataError
@@ -19,8 +20,7 @@ def loose(name: str) -> str:
     return name.strip().casefold()
 
 
-@dataclass(frozen=True, slots=True)
-class Table:
+class Table(Struct, frozen=True):
     columns: Mapping[str, Column]
     n_rows: int
     source: str = "the data"
@@ -65,8 +65,7 @@ class Table:
         return Partitions(batches)
 
 
-@dataclass(frozen=True, slots=True)
-class Batch:
+class Batch(Struct, frozen=True):
     """A run of a table's rows, less those that are left out."""
 
     table: Table
