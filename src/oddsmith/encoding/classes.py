@@ -149,7 +149,7 @@ def _labels(rows: _Rows, target: Any, spec: Spec | None) -> tuple[Response, Outc
     response = Response("labels", classes, (source,) if source else (), float_labels=floats)
     ranks = np.argsort([*response.solver_order, classes.fallback]).astype(np.uint16)
     to_label = ranks.take(list(map(Matcher(classes).code, values)))
-    class_totals = np.bincount(to_label, totals, len(ranks))[:-1]
+    class_totals = np.bincount(to_label, totals, len(ranks))[:-1].astype(float)
     return response, Outcomes(
         keep, to_label.take(codes), None, rows.weights, None, class_totals, n_rows
     )

@@ -117,7 +117,8 @@ def _is_numeric(name: str, column: Column, spec: Spec | None) -> bool:
 _LEFT_OUT = {
     "empty": "Left out as empty: {}.",
     "constant": "Left out as constant: {}.",
-    "identifier": "Left out as identifiers, since most values differ: {}. Name one in `inputs` to use it.",
+    "identifier": "Left out as identifiers, since most values differ: {}. "
+    "Name one in `inputs` to use it.",
 }
 
 
@@ -154,7 +155,7 @@ class _Judge:
         scale = math.sqrt(max(squares, 0.0) / weight)
         if 0 < max(abs(mean), scale) < SMALLEST:
             raise LimitError(
-                f"Column {quoted(name)} has only values smaller than {SMALLEST:g}. Change its units."
+                f"Column {quoted(name)} has only values below {SMALLEST:g}. Change its units."
             )
         if scale <= _ROUNDING * abs(mean):
             if not nulls and not (self.request.keeps_constants and mean):
@@ -184,8 +185,8 @@ class _Judge:
             ):
                 return self._leave_out(name, "identifier")
             raise LimitError(
-                f"Column {quoted(name)} has about {seen.distinct:,.0f} states, and a fit is limited "
-                f"to 10,000 coefficients. {NARROWING}"
+                f"Column {quoted(name)} has about {seen.distinct:,.0f} states, and a fit is "
+                f"limited to 10,000 coefficients. {NARROWING}"
             )
         if not isinstance(spec, Discrete):
             spec = _NO_SPEC if spec is None else Discrete(existence_only=True)

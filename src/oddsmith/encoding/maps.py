@@ -58,7 +58,7 @@ def to_scoring_slots(encoding: Encoding, active: list[int]) -> Matrix:
 
 def each_class(matrix: Matrix, blocks: Floats) -> Floats:
     """A class-by-class matrix, with every block B turned into matrix @ B @ matrix.T"""
-    new, old = matrix.shape
+    old = matrix.shape[1]
     for _ in range(2):
         blocks = np.concatenate(
             [matrix @ rows for rows in blocks.reshape(-1, old, blocks.shape[1])]

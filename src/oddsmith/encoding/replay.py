@@ -127,7 +127,7 @@ class EncodedBatch:
         self._held: list[Block] | None = None
 
     def observe(self, labels: Codes, amounts: Floats, repeats: Indices | None) -> None:
-        """Attach the outcomes, for many passes. `repeats` gives a row once for each of its classes."""
+        """Attach the outcomes, for many passes. `repeats` lists a row once for each class."""
         self.labels, self.amounts = labels, amounts
         if repeats is not None:
             self.rows = repeats if self.rows is None else self.rows[repeats]

@@ -126,5 +126,5 @@ def read_counts(table: Table, target: Any) -> tuple[tuple[str, ...], Floats]:
 
 
 def is_counts(target: Any) -> bool:
-    shape = getattr(target, "shape", ())
+    shape: Any = getattr(target, "shape", ())
     return isinstance(target, Counts) or (len(shape) == 2 and shape[1] > 1)

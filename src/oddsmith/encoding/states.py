@@ -37,7 +37,7 @@ def learn_states(
         message = f"In {quoted(name)}, short codes that differ by case stay apart: {examples}."
         notes.append(Note("spellings", (name,), message))
 
-    kind = next((kind_of(value) for value in weights if value is not None), "text")
+    kind: StateKind = next((kind_of(value) for value in weights if value is not None), "text")
     column = _input(name, kind, totals, spec.exact)
     if spec.states is None:
         return column

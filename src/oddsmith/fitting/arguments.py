@@ -60,14 +60,15 @@ def check_alignment(data: Any, arrays: Mapping[str, Any]) -> None:
     if not is_instance(data, "pandas", "DataFrame"):
         return
     for role, array in arrays.items():
-        if is_instance(array, "pandas", "Series", "DataFrame") and not array.index.equals(
+        if not is_instance(array, "pandas", "Series", "DataFrame") or array.index.equals(
             data.index
         ):
-            if len(array) == len(data) and array.index.isin(data.index).all():
-                raise DataError(
-                    f"The {role} has the table's index in another order. Align it, as with "
-                    ".loc[table.index], or pass .to_numpy() to match rows by position."
-                )
+            continue
+        if len(array) == len(data) and array.index.isin(data.index).all():
+            raise DataError(
+                f"The {role} has the table's index in another order. Align it, as with "
+                ".loc[table.index], or pass .to_numpy() to match rows by position."
+            )
 
 
 def request_for(
@@ -125,8 +126,9 @@ def encoding_for(
     for name in references:
         if name not in request.specs or not isinstance(by_name.get(name, _ANY_STATES), StateInput):
             raise DataError(
-                f"`reference` names {quoted(name)}, which is not a discrete input. For a column of "
-                f"codes pass columns={{{name!r}: 'discrete'}}; for the target use `reference_class`."
+                f"`reference` names {quoted(name)}, which is not a discrete input. For a column "
+                f"of codes pass columns={{{name!r}: 'discrete'}}; for the target use "
+                "`reference_class`."
             )
     if lost := [pair for pair in pairs if not by_name.keys() >= set(pair)]:
         message = f"Left out with its column: the interaction {names(map(':'.join, lost))}."
@@ -166,7 +168,7 @@ def check_coefficients(n_terms: int, n_classes: int, widths: Iterable[tuple[str,
         return
     widest = sorted(widths, key=lambda item: -item[1])[:3]
     raise LimitError(
-        f"This fit needs {n_terms * (n_classes - 1):,} coefficients ({n_terms:,} terms, {n_classes:,} "
-        f"classes), and the limit is {MOST_COEFFICIENTS:,}. The widest columns are "
+        f"This fit needs {n_terms * (n_classes - 1):,} coefficients ({n_terms:,} terms, "
+        f"{n_classes:,} classes), and the limit is {MOST_COEFFICIENTS:,}. The widest columns are "
         f"{listing(f'{quoted(name)} ({width:,})' for name, width in widest)}. {NARROWING}"
     )

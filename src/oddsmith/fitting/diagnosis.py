@@ -1,6 +1,7 @@
 """Saying which columns are aliased, and which separate the classes."""
 
 from collections.abc import Iterable
+from itertools import compress
 
 import numpy as np
 from msgspec import Struct
@@ -92,11 +93,10 @@ def evident_separation(ground: Groundwork, response: Response) -> Separation | N
         return None  # Here a fit is as quick as a look at the numbers.
     classes = [response.classes[k] for k in response.solver_order]
     slots = [encoding.layout.n_dense + state for state in lacking]
+    absent = [names(compress(classes, counts[:, state] == 0)) for state in lacking]
     phrases = [
-        f"{quoted(encoding.name(slot))} never has {names(c for c, n in zip(classes, counts[:, state], strict=True) if not n)}"
-        for slot, state in zip(slots[:30], lacking, strict=False)
+        f"{quoted(encoding.name(s))} never has {c}" for s, c in zip(slots, absent, strict=True)
     ]
-    phrases += [""] * (len(slots) - len(phrases))
     deciding = [
         column.name
         for column, (first, stop) in zip(
@@ -148,7 +148,10 @@ def explain_separation(ground: Groundwork, kept: list[int], direction: Floats) -
             break
     columns = [name for name in encoding.by_name if name in columns]
     together = " together" if len(columns) > 1 else ""
-    cause = f"There is separation by {names(columns, 30)}{together}: some rows can be predicted without error."
+    cause = (
+        f"There is separation by {names(columns, 30)}{together}: "
+        "some rows can be predicted without error."
+    )
     return Separation(cause, tuple(columns), [])
 
 

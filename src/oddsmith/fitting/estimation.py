@@ -1,5 +1,6 @@
 """Choosing the estimate: maximum likelihood where it exists, else Firth's or a weak prior."""
 
+import math
 from typing import Literal
 
 import numpy as np
@@ -41,18 +42,18 @@ def estimate(
         notes.append(Note("penalty", (), message))
         return _with_prior(ground, penalty, [], notes)
     if diagnosis.is_too_wide(ground):
-        cause = f"There are {len(ground.candidates):,} terms, more than the rows can identify, so the classes can always be separated."
+        cause = (
+            f"There are {len(ground.candidates):,} terms, more than the rows can identify, so "
+            "there is always separation."
+        )
         if method == "ml":
             raise SeparationError(f"{cause} No maximum exists. Use method='auto', or fewer inputs.")
         if method == "auto":
             notes.append(Note("prior", tuple(ground.encoding.by_name), f"{cause} {_WEAK_PRIOR}"))
             return _with_prior(ground, None, [], notes)
 
-    kept = (
-        sorted(set(ground.candidates) - set(ground.aliased), key=ground.candidates.index)
-        if ground.aliased
-        else ground.candidates
-    )
+    aliased = set(ground.aliased)
+    kept = [slot for slot in ground.candidates if slot not in aliased]
     if method == "firth":
         return _unpenalised(ground, kept, True, notes)
     found = diagnosis.evident_separation(ground, response)
@@ -114,10 +115,9 @@ def _variances(ground: Groundwork) -> Floats:
         for atom, share in zip(encoding.atoms[column.name], column.shares, strict=False)
     }
     shares |= {encoding.atoms[name][0]: share for name, share in ground.null_shares.items()}
-    chance = np.array(
-        [[shares.get(atom, np.nan) for atom in (*slot, None, None)[:2]] for slot in encoding.slots]
-    )
-    return ground.start.scales**2 * np.nanprod(chance * (1 - chance), axis=1)
+    spreads = {atom: share * (1 - share) for atom, share in shares.items()}
+    factors = [math.prod(spreads.get(atom, 1.0) for atom in slot) for slot in encoding.slots]
+    return ground.start.scales**2 * factors
 
 
 def _result(

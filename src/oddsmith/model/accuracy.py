@@ -57,7 +57,7 @@ def _observed(table: Table, response: Response, target: Any) -> Floats:
     for position in np.unique(distinct.codes).tolist():
         if codes[position] == classes.fallback and plain(distinct.values[position]) is not None:
             raise DataError(
-                f"The target has the class {quoted(distinct.values[position])}, and the model knows "
-                f"only {names(response.classes)}. Leave those rows out."
+                f"The target has the class {quoted(distinct.values[position])}, and the model "
+                f"knows only {names(response.classes)}. Leave those rows out."
             )
     return 1.0 * (codes.take(distinct.codes)[:, None] == np.arange(classes.fallback))

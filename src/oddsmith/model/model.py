@@ -261,7 +261,7 @@ class Model:
         )
 
     def save(self, path: str | os.PathLike[str], *, scoring_only: bool = False) -> None:
-        """Write the model as JSON. `scoring_only` leaves out the matrices, which can reveal rows."""
+        """Write JSON. `scoring_only` leaves out the matrices, which can reveal rows."""
         matrices = None if scoring_only else self.matrices
         if matrices is not None and matrices.thin_states:
             warn(

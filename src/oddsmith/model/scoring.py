@@ -10,6 +10,7 @@ import polars as pl
 from oddsmith import progress
 from oddsmith.encoding import text_types
 from oddsmith.encoding.encoding import Encoding
+from oddsmith.encoding.inputs import NumberInput
 from oddsmith.encoding.maps import to_scoring_slots
 from oddsmith.encoding.numbers import refuse_extremes
 from oddsmith.encoding.replay import EncodedBatch, Encoder
@@ -102,15 +103,14 @@ class Scorer:
         """Only columns in which the kernel met something wild get a second look."""
         for name in {self.encoder.sources[j] for j in np.flatnonzero(dense.wild)}:
             refuse_extremes(batch, name)
-            if name in self.needed and not self.encoding.by_name[name].has_missing:  # type: ignore[union-attr]
+            column = self.encoding.by_name[name]
+            if name in self.needed and isinstance(column, NumberInput) and not column.has_missing:
                 unseen[name, None] = int(np.isnan(batch[name].numbers()).sum())
 
     def _offsets(self, table: Table, offset: Any) -> Floats | None:
+        offset = self.response.offset if offset is None else offset
         if offset is None and self.response.has_offset:
-            if (offset := self.response.offset) is None:
-                raise DataError(
-                    "The model was fitted with an offset. Pass `offset=` for these rows."
-                )
+            raise DataError("The model was fitted with an offset. Pass `offset=` for these rows.")
         if offset is None:
             return None
         given = np.full(table.n_rows, offset) if isinstance(offset, int | float) else offset
@@ -143,5 +143,6 @@ class Scorer:
         ]
         if parts:
             warn(
-                f"Values that training never saw take their column's mean effect: {listing(parts, 30)}."
+                "Values that training never saw take their column's mean effect: "
+                f"{listing(parts, 30)}."
             )

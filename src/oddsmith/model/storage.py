@@ -10,7 +10,6 @@ import msgspec
 import numpy as np
 from msgspec import Struct
 
-from oddsmith import __version__
 from oddsmith.encoding.encoding import Encoding
 from oddsmith.encoding.response import Response
 from oddsmith.errors import ModelFileError
@@ -72,7 +71,6 @@ class _Matrices(Struct):
 class _Document(Struct):
     format: str
     version: int
-    written_by: str
     method: Method
     penalty: Penalty | None
     notes: tuple[Note, ...]
@@ -123,7 +121,6 @@ def encode(parts: Parts) -> bytes:
     document = _Document(
         FORMAT,
         VERSION,
-        f"oddsmith {__version__}",
         estimate.method,
         estimate.penalty,
         notes,
@@ -162,14 +159,14 @@ def decode(content: bytes, source: str) -> Parts:
     )
     matrices = None
     if packed is not None:
-        arrays = (
-            packed.covariance,
-            packed.information,
-            packed.score,
-            packed.state_counts,
-            packed.aliases,
+        matrices = Matrices(
+            packed.covariance.array(),
+            packed.information.array(),
+            packed.score.array(),
+            packed.state_counts.array(),
+            packed.aliases.array(),
+            packed.thin_states,
         )
-        matrices = Matrices(*(array.array() for array in arrays), thin_states=packed.thin_states)  # type: ignore[misc]
     return Parts(document.encoding, document.response, estimate, matrices, document.notes)
 
 

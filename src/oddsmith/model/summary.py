@@ -83,8 +83,8 @@ def summarise(
         ("AIC, BIC", f"{aic:,.2f}, {bic:,.2f}"),
     ]
     if test.p_value is not None:
-        p = _p_value(test.p_value)
-        result = f"{test.statistic:,.2f} on {test.df:,} df, p {'< ' + p[1:] if p[0] == '<' else '= ' + p}"
+        p = "< 0.0001" if test.p_value < 1e-4 else f"= {test.p_value:.4f}"
+        result = f"{test.statistic:,.2f} on {test.df:,} df, p {p}"
         measures.insert(1, ("Likelihood ratio", result))
     title = f"Logistic regression of {quoted(response.target.name)}"
     return Summary(title, facts, tables, _printable(legend), measures, list(map(str, notes)))

@@ -42,3 +42,7 @@ def kernel(*arguments: Any, regroup: bool = False) -> Callable[[Function], Funct
             return cast(Function, jit(cache=False)(function))
 
     return compiled
+
+
+#: A part of a kernel. It is compiled with the kernel that calls it.
+step = numba.njit(inline="always")

@@ -21,12 +21,33 @@ def pointer_to(_: Any, address: Any, dtype: Any) -> Any:
 
 
 @intrinsic
-def address_of(_: Any, array: Any) -> Any:
-    def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
-        data = context.make_array(array)(context, builder, values[0]).data
-        return builder.ptrtoint(data, context.get_value_type(types.intp))
+def address_of(_: Any, data: Any) -> Any:
+    """Of a pointer, or of an array's first item."""
 
-    return types.intp(array), generate
+    def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        is_array = isinstance(data, types.Array)
+        pointer = (
+            context.make_array(data)(context, builder, values[0]).data if is_array else values[0]
+        )
+        return builder.ptrtoint(pointer, context.get_value_type(types.intp))
+
+    return types.intp(data), generate
+
+
+@intrinsic
+def row_of(_: Any, array: Any, row: Any, start: Any) -> Any:
+    """array[row, start:] of a contiguous array, as a pointer. A vector has only row 0.
+
+    Unlike a slice it has no reference count or bounds, so it compiles quickly and loops over it
+    vectorise.
+    """
+
+    def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        whole = context.make_array(array)(context, builder, values[0])
+        width = builder.extract_value(whole.shape, array.ndim - 1)
+        return builder.gep(whole.data, [builder.add(builder.mul(values[1], width), values[2])])
+
+    return types.CPointer(array.dtype)(array, types.intp, types.intp), generate
 
 
 @intrinsic

@@ -1,7 +1,7 @@
 """A few thousand rows of the design: dense numbers, state codes and a sparse part."""
 
 from collections.abc import Sequence
-from functools import cache, cached_property
+from functools import cached_property
 from itertools import pairwise
 from typing import Any
 
@@ -16,19 +16,13 @@ from oddsmith.solver.sweep import (
     GRADIENT,
     LOGITS,
     PROBABILITIES,
-    SPARE_ROWS,
+    scratch_shape,
     sweep,
 )
 
 BLOCK_CELLS = 262_144  # two megabytes of numbers, which stay in cache while they are worked on
 NO_ROWS, NO_LABELS = np.zeros(0), np.zeros(0, np.uint16)
 _NOTHING = np.zeros((0, 0))
-
-
-@cache
-def _tile_rows(height: int) -> int:
-    """Not a power of two, or every row of the scratch would compete for the same cache lines."""
-    return min(1024, max(128, 16_384 // height // 64 * 64)) + 8
 
 
 class Layout:
@@ -129,8 +123,7 @@ class Block(Struct, frozen=True):
         if self.sparse is not None and goal != GIVEN_RESIDUALS:
             product = (self.sparse @ weights[:, layout.sparse].T).T
             added = np.add(product, added if len(added) else 0.0, order="C")
-        height = layout.n_dense + 2 * len(weights) + 1 + SPARE_ROWS
-        scratch = np.empty((height, _tile_rows(height)))
+        scratch = np.empty(scratch_shape(layout.n_dense - 1, len(weights) + 1))
         totals = sweep(
             goal, dense.places, dense.recipes, dense.wild, *dense.matrix, self.start,
             self.codes, added, self.labels, self.amounts, weights,
@@ -170,5 +163,5 @@ def joined(blocks: Sequence[Block]) -> Block:
         stacked,
         np.concatenate([block.labels for block in blocks]),
         np.concatenate([block.amounts for block in blocks]),
-        None if first.offset is None else np.concatenate([b.offset for b in blocks]),  # type: ignore[misc]
+        None if first.offset is None else np.concatenate([b.offset for b in blocks]),
     )

@@ -52,7 +52,7 @@ class Gram:
         return self
 
     def add(self, block: Block, weigh: Callable[[slice], Floats]) -> None:
-        """`weigh` gives the non-negative row weights, (weightings, rows), of a run of weightings."""
+        """`weigh` gives a run of weightings as (weightings, rows), none of them negative."""
         layout, count = self.layout, len(self.dense)
         numbers = block.numbers()
         by_row = _by_row(numbers, layout) if layout.n_states else None

@@ -6,7 +6,7 @@
 import numpy as np
 
 from oddsmith.native import Codes, Floats, Indices, kernel, reads, writes
-from oddsmith.native.instructions import LANES, add_lanes, address_of, pointer_to
+from oddsmith.native.instructions import LANES, add_lanes, row_of
 
 _TILE = 512
 _CODES, _LABELS = reads("uint16", 2), reads("uint16", 1)
@@ -80,21 +80,14 @@ def add_products(numbers: Floats, weights: Floats, out: Floats) -> None:
     size, n_rows = numbers.shape
     for first in range(0, n_rows, _TILE):
         count = n_rows - first if n_rows - first < _TILE else _TILE
-        start = address_of(numbers) + 8 * first
         for w in range(len(weights)):
-            weight = pointer_to(address_of(weights) + 8 * (w * n_rows + first), np.float64)
+            weight = row_of(weights, w, first)
             for j in range(0, size, 2):
                 for m in range(0, j + 1, 2):
                     # At an odd edge the last number stands in for the one that is lacking.
                     j2, m2 = j + (j + 1 < size), m + (m + 1 < size)
-                    a, b = (
-                        pointer_to(start + 8 * j * n_rows, np.float64),
-                        pointer_to(start + 8 * j2 * n_rows, np.float64),
-                    )
-                    c, d = (
-                        pointer_to(start + 8 * m * n_rows, np.float64),
-                        pointer_to(start + 8 * m2 * n_rows, np.float64),
-                    )
+                    a, b = row_of(numbers, j, first), row_of(numbers, j2, first)
+                    c, d = row_of(numbers, m, first), row_of(numbers, m2, first)
                     ac = ad = bc = bd = 0.0
                     for i in range(count):
                         left, right = weight[i] * a[i], weight[i] * b[i]

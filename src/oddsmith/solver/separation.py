@@ -41,6 +41,10 @@ def check_direction(objective: Objective, step: Floats) -> None:
         raise Separated(direction)
 
 
+def _larger(a: Floats, b: Floats) -> Floats:
+    return np.maximum(a, b)
+
+
 def _margins(block: Block, weights: Floats) -> Floats:
     logits = block.logits(weights, with_offset=False)
     return logits[block.labels, np.arange(len(block))] - logits
@@ -51,7 +55,7 @@ def _margin_range(design: Design, weights: Floats) -> tuple[float, float]:
         margins = (_margins(block, weights) for block in blocks)
         return np.max([(-margin.min(), margin.max()) for margin in margins], axis=0)
 
-    below, above = design.sum(extremes, np.maximum)
+    below, above = design.sum(extremes, _larger)
     return -float(below), float(above)
 
 
@@ -95,7 +99,7 @@ def separating_numbers(design: Design, slots: Indices) -> tuple[Indices, Indices
 
     if not len(slots):
         return slots, slots
-    negated, high = design.sum(extremes, np.maximum)
+    negated, high = design.sum(extremes, _larger)
     order = np.lexsort((high, -negated), axis=0)
     low, high = np.take_along_axis(-negated, order, 0), np.take_along_axis(high, order, 0)
     gaps = low[1:] - np.maximum.accumulate(high, axis=0)[:-1]

@@ -4,17 +4,165 @@ Rows are taken a tile at a time, so memory is read once and the rest happens in 
 logits, probabilities, residuals, gradient. Each `goal` stops at the stage that it needs.
 """
 
-import numpy as np
+from functools import cache
+
 from numba import types
 
-from oddsmith.native import Codes, Floats, Indices, kernel, reads, writes
+from oddsmith.native import Codes, Floats, Indices, kernel, reads, step, writes
 from oddsmith.native.blas import PLAIN, TRANSPOSED, gemm, gemv
 from oddsmith.native.elementary import exp, log1p
-from oddsmith.native.instructions import address_of, larger, pointer_to
+from oddsmith.native.instructions import address_of, larger, row_of
 from oddsmith.solver.dense import load
 
 LOGITS, PROBABILITIES, GRADIENT, GIVEN_RESIDUALS = range(4)
-SPARE_ROWS = 3
+
+# The rows of the scratch: three of working space, a row for each class's logit (later its
+# residual), as many for its power, and last the numbers.
+_TOP, _ODDS, _LIKELIEST, _LOGITS = range(4)
+
+#: A tile's numbers: their address and leading dimension, whether they run by row, how many
+#: there are, and how many of them still lack their shift.
+Numbers = tuple[int, int, bool, int, int]
+
+
+@cache
+def scratch_shape(n_numbers: int, n_classes: int) -> tuple[int, int]:
+    height = _LOGITS + 2 * n_classes + n_numbers
+    # Not a power of two, or all the rows would compete for the same cache lines.
+    return height, min(1024, max(128, 16_384 // height // 64 * 64)) + 8
+
+
+@step
+def _logits(
+    part: Numbers,
+    recipes: Floats,
+    codes: Codes,
+    added: Floats,
+    weights: Floats,
+    first: int,
+    count: int,
+    scratch: Floats,
+) -> None:
+    numbers, leading, by_row, n_numbers, shifted = part
+    (modelled, n_slots), n_columns, tile = weights.shape, codes.shape[1], scratch.shape[1]
+    states = row_of(codes, first, 0)
+    for k in range(modelled):
+        logits, effects = row_of(scratch, _LOGITS + k + 1, 0), row_of(weights, k, 1 + n_numbers)
+        constant = weights[k, 0]
+        for j in range(shifted):
+            constant += weights[k, j + 1] * recipes[j, 1]
+        extra, has_extra = row_of(added, k, first), len(added) > 0
+        for i in range(count):
+            logits[i] = constant + extra[i] if has_extra else constant
+        for i in range(count if n_columns else 0):
+            total = logits[i]
+            for column in range(n_columns):
+                total += effects[states[i * n_columns + column]]
+            logits[i] = total
+    slopes, out = address_of(weights) + 8, address_of(row_of(scratch, _LOGITS + 1, 0))
+    form, height, width = (TRANSPOSED, n_numbers, count) if by_row else (PLAIN, count, n_numbers)
+    if n_numbers and modelled == 1:
+        gemv((form, height, width, 1.0, numbers, leading, slopes, 1, 1.0, out, 1))
+    elif n_numbers:
+        gemm((form, PLAIN, count, modelled, n_numbers,
+              1.0, numbers, leading, slopes, n_slots, 1.0, out, tile))  # fmt: skip
+
+
+@step
+def _softmax(
+    only_shift: bool, classes: int, first: int, count: int, scratch: Floats, results: Floats
+) -> float:
+    """Leaves each row's top logit, the odds against its likeliest class, and that class's
+    probability. The odds sum every power but one, so 1 - p keeps its digits when p is near 1."""
+    top, odds = row_of(scratch, _TOP, 0), row_of(scratch, _ODDS, 0)
+    likeliest, reference = row_of(scratch, _LIKELIEST, 0), row_of(scratch, _LOGITS, 0)
+    widest = 0.0
+    for i in range(count):
+        top[i] = odds[i] = likeliest[i] = reference[i] = 0.0
+    for k in range(1, classes):
+        logits = row_of(scratch, _LOGITS + k, 0)
+        for i in range(count):
+            top[i] = larger(top[i], logits[i])
+    for k in range(classes):
+        logits, powers = row_of(scratch, _LOGITS + k, 0), row_of(scratch, _LOGITS + classes + k, 0)
+        if only_shift:
+            for i in range(count):
+                powers[i] = logits[i] - top[i]
+                widest = larger(widest, -powers[i])
+            continue
+        for i in range(count):
+            power, best = exp(logits[i] - top[i]), likeliest[i]
+            powers[i] = power
+            odds[i] += best if best < power else power
+            likeliest[i] = power if best < power else best
+    for i in range(count):
+        likeliest[i] = 1.0 / (1.0 + odds[i])
+    for k in range(len(results)):
+        powers, out = row_of(scratch, _LOGITS + classes + k, 0), row_of(results, k, first)
+        for i in range(count):
+            out[i] = powers[i] * likeliest[i]
+    return widest
+
+
+@step
+def _residuals(
+    labels: Codes, amounts: Floats, classes: int, first: int, count: int, scratch: Floats
+) -> tuple[float, float]:
+    top, odds = row_of(scratch, _TOP, 0), row_of(scratch, _ODDS, 0)
+    likeliest = row_of(scratch, _LIKELIEST, 0)
+    observed, cases = row_of(labels, 0, first), row_of(amounts, 0, first)
+    loss = worst = 0.0
+    for i in range(count):
+        loss += cases[i] * log1p(odds[i])
+    for k in range(classes):
+        logits, powers = row_of(scratch, _LOGITS + k, 0), row_of(scratch, _LOGITS + classes + k, 0)
+        for i in range(count):
+            p, against, amount = powers[i] * likeliest[i], odds[i], cases[i]
+            gap, is_own = top[i] - logits[i], observed[i] == k
+            shortfall = gap if is_own else 0.0
+            loss += amount * shortfall
+            worst = larger(worst, shortfall)
+            miss = against * p if p > 0.5 else 1.0 - p
+            logits[i] = amount * (-miss if is_own else p)
+    return loss, worst
+
+
+@step
+def _add_to_gradient(
+    part: Numbers,
+    recipes: Floats,
+    codes: Codes,
+    first: int,
+    count: int,
+    scratch: Floats,
+    gradient: Floats,
+) -> None:
+    numbers, leading, by_row, n_numbers, shifted = part
+    (modelled, n_slots), n_columns, tile = gradient.shape, codes.shape[1], scratch.shape[1]
+    states = row_of(codes, first, 0)
+    for k in range(modelled):
+        residuals, by_state = (
+            row_of(scratch, _LOGITS + k + 1, 0),
+            row_of(gradient, k, 1 + n_numbers),
+        )
+        total = 0.0
+        for i in range(count):
+            total += residuals[i]
+        gradient[k, 0] += total
+        for j in range(shifted):
+            gradient[k, j + 1] += total * recipes[j, 1]
+        for i in range(count if n_columns else 0):
+            residual = residuals[i]
+            for column in range(n_columns):
+                by_state[states[i * n_columns + column]] += residual
+    values, out = address_of(row_of(scratch, _LOGITS + 1, 0)), address_of(gradient) + 8
+    form, height, width = (PLAIN, n_numbers, count) if by_row else (TRANSPOSED, count, n_numbers)
+    if n_numbers and modelled == 1:
+        gemv((form, height, width, 1.0, numbers, leading, values, 1, 1.0, out, 1))
+    elif n_numbers:
+        gemm((form, PLAIN, n_numbers, modelled, count,
+              1.0, numbers, leading, values, tile, 1.0, out, n_slots))  # fmt: skip
+
 
 _MATRIX, _OUT = reads("float64", 2), writes("float64", 2)
 
@@ -54,8 +202,8 @@ def sweep(
 ) -> tuple[float, float]:
     """The first arguments after `goal` are a `Dense`, read from its row `start`.
 
-    `added` is (classes - 1, rows) to add to the logits. `scratch` is (numbers + 2 * classes +
-    SPARE_ROWS, rows in a tile). `results` takes the logits, shifted so that each row's largest
+    `added` is (classes - 1, rows) to add to the logits. `scratch` has the shape that
+    `scratch_shape` gives. `results` takes the logits, shifted so that each row's largest
     is 0, or the probabilities. `residuals` takes, or for GIVEN_RESIDUALS gives, expected less
     observed counts; their product with the design is added to `gradient`. Each of `added`,
     `results` and `residuals` may have no rows.
@@ -63,161 +211,32 @@ def sweep(
     Returns the loss, and how far the worst row's observed class lies below its likeliest, in
     logits. For LOGITS it is the widest gap between any two classes instead.
     """
-    n_numbers, n_columns, n_slots = len(recipes), codes.shape[1], weights.shape[1]
-    modelled, tile = len(weights), scratch.shape[1]
-    row = 8 * tile
-    logits_at = address_of(scratch) + n_numbers * row
-    powers_at = logits_at + (modelled + 1) * row
-    spare_at = powers_at + (modelled + 1) * row
-    top, odds = pointer_to(spare_at, np.float64), pointer_to(spare_at + row, np.float64)
-    likeliest = pointer_to(spare_at + 2 * row, np.float64)
+    n_numbers, tile = len(recipes), scratch.shape[1]
     loss = worst = 0.0
-
     for first in range(0, len(codes), tile):
         count = len(codes) - first if len(codes) - first < tile else tile
-        states = pointer_to(address_of(codes) + 2 * first * n_columns, np.uint16)
-        numbers, leading = matrix + 8 * (start + first) * down, down * across
+        numbers, leading, shifted = matrix + 8 * (start + first) * down, down * across, n_numbers
         if not matrix:
-            numbers, leading = address_of(scratch), count
+            numbers, leading, shifted = (
+                address_of(row_of(scratch, len(scratch) - n_numbers, 0)),
+                count,
+                0,
+            )
             load(places, recipes, start + first, count, numbers, wild)
-        by_row = down > 1
-        height, width = (n_numbers, count) if by_row else (count, n_numbers)
-        forward, backward = (TRANSPOSED, PLAIN) if by_row else (PLAIN, TRANSPOSED)
+        part = numbers, leading, down > 1, n_numbers, shifted
 
         if goal != GIVEN_RESIDUALS:
-            for k in range(modelled + 1):
-                logits, constant = pointer_to(logits_at + k * row, np.float64), 0.0
-                if k:
-                    constant = weights[k - 1, 0]
-                    for j in range(n_numbers if matrix else 0):
-                        constant += weights[k - 1, j + 1] * recipes[j, 1]
-                for i in range(count):
-                    logits[i] = constant
-                if k and len(added):
-                    extra = pointer_to(
-                        address_of(added) + 8 * ((k - 1) * len(codes) + first), np.float64
-                    )
-                    for i in range(count):
-                        logits[i] += extra[i]
-                if k and n_columns:
-                    effects = pointer_to(
-                        address_of(weights) + 8 * ((k - 1) * n_slots + 1 + n_numbers), np.float64
-                    )
-                    for i in range(count):
-                        total = logits[i]
-                        for column in range(n_columns):
-                            total += effects[states[i * n_columns + column]]
-                        logits[i] = total
-            slopes, target = address_of(weights) + 8, logits_at + row
-            if modelled == 1 and n_numbers:
-                gemv((forward, height, width, 1.0, numbers, leading, slopes, 1, 1.0, target, 1))
-            elif n_numbers:
-                gemm(
-                    (
-                        forward,
-                        PLAIN,
-                        count,
-                        modelled,
-                        n_numbers,
-                        1.0,
-                        numbers,
-                        leading,
-                        slopes,
-                        n_slots,
-                        1.0,
-                        target,
-                        tile,
-                    )
-                )
-
-            for i in range(count):
-                top[i] = odds[i] = likeliest[i] = 0.0
-            for k in range(1, modelled + 1):
-                logits = pointer_to(logits_at + k * row, np.float64)
-                for i in range(count):
-                    top[i] = larger(top[i], logits[i])
-            # The odds against the likeliest class sum every power but one, so that 1 - p keeps
-            # its digits when p is close to 1.
-            for k in range(modelled + 1):
-                logits = pointer_to(logits_at + k * row, np.float64)
-                powers = pointer_to(powers_at + k * row, np.float64)
-                if goal == LOGITS:
-                    for i in range(count):
-                        powers[i] = logits[i] - top[i]
-                        worst = larger(worst, top[i] - logits[i])
-                else:
-                    for i in range(count):
-                        power, best = exp(logits[i] - top[i]), likeliest[i]
-                        powers[i] = power
-                        odds[i] += best if best < power else power
-                        likeliest[i] = power if best < power else best
-            if goal != LOGITS:
-                for i in range(count):
-                    likeliest[i] = 1.0 / (1.0 + odds[i])
-            for k in range(len(results)):
-                powers = pointer_to(powers_at + k * row, np.float64)
-                out = pointer_to(address_of(results) + 8 * (k * len(codes) + first), np.float64)
-                for i in range(count):
-                    out[i] = powers[i] * (1.0 if goal == LOGITS else likeliest[i])
-        if goal < GRADIENT:
-            continue
-
-        observed = pointer_to(address_of(labels) + 2 * first, np.uint16)
-        cases = pointer_to(address_of(amounts) + 8 * first, np.float64)
+            _logits(part, recipes, codes, added, weights, first, count, scratch)
+            widest = _softmax(goal == LOGITS, len(weights) + 1, first, count, scratch, results)
+            worst = larger(worst, widest)
         if goal == GRADIENT:
+            more, shortfall = _residuals(labels, amounts, len(weights) + 1, first, count, scratch)
+            loss, worst = loss + more, larger(worst, shortfall)
+        for k in range(len(residuals)):
+            own, kept = row_of(scratch, _LOGITS + k + 1, 0), row_of(residuals, k, first)
+            source, copy = (own, kept) if goal == GRADIENT else (kept, own)
             for i in range(count):
-                loss += cases[i] * log1p(odds[i])
-        for k in range(modelled + 1):
-            logits = pointer_to(logits_at + k * row, np.float64)
-            powers = pointer_to(powers_at + k * row, np.float64)
-            if goal == GRADIENT:  # The residuals take the place of the logits.
-                for i in range(count):
-                    p, against, amount = powers[i] * likeliest[i], odds[i], cases[i]
-                    gap, is_own = top[i] - logits[i], observed[i] == k
-                    shortfall = gap if is_own else 0.0
-                    loss += amount * shortfall
-                    worst = larger(worst, shortfall)
-                    miss = against * p if p > 0.5 else 1.0 - p
-                    logits[i] = amount * (-miss if is_own else p)
-            if k == 0:
-                continue
-            if len(residuals):
-                kept = pointer_to(
-                    address_of(residuals) + 8 * ((k - 1) * len(codes) + first), np.float64
-                )
-                source, copy = (logits, kept) if goal == GRADIENT else (kept, logits)
-                for i in range(count):
-                    copy[i] = source[i]
-            total = 0.0
-            for i in range(count):
-                total += logits[i]
-            sums = pointer_to(address_of(gradient) + 8 * (k - 1) * n_slots, np.float64)
-            sums[0] += total
-            for j in range(n_numbers if matrix else 0):
-                sums[j + 1] += total * recipes[j, 1]
-            for i in range(count if n_columns else 0):
-                residual = logits[i]
-                for column in range(n_columns):
-                    sums[1 + n_numbers + states[i * n_columns + column]] += residual
-        source_at, target = logits_at + row, address_of(gradient) + 8
-        if modelled == 1 and n_numbers:
-            gemv((backward, height, width, 1.0, numbers, leading, source_at, 1, 1.0, target, 1))
-        elif n_numbers:
-            gemm(
-                (
-                    backward,
-                    PLAIN,
-                    n_numbers,
-                    modelled,
-                    count,
-                    1.0,
-                    numbers,
-                    leading,
-                    source_at,
-                    tile,
-                    1.0,
-                    target,
-                    n_slots,
-                )
-            )
+                copy[i] = source[i]
+        if goal >= GRADIENT:
+            _add_to_gradient(part, recipes, codes, first, count, scratch, gradient)
     return loss, worst

@@ -2,7 +2,7 @@
 
 import io
 import unicodedata
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 
 import polars as pl
 from msgspec.structs import replace
@@ -18,8 +18,11 @@ def read_excel(content: bytes, source: str, wanted: Collection[str]) -> Table:
     from python_calamine import CalamineError, CalamineWorkbook
 
     try:
-        workbook = CalamineWorkbook.from_filelike(io.BytesIO(content), load_merged_cells=False)
-        sheets = {name: workbook.get_sheet_by_name(name) for name in workbook.sheet_names}
+        workbook = CalamineWorkbook.from_filelike(io.BytesIO(content))
+        sheets = {
+            name: workbook.get_sheet_by_name(name, load_merged_cells=False)
+            for name in workbook.sheet_names
+        }
     except CalamineError as error:
         raise DataError(
             f"{source} is not a workbook that can be read ({error}). "
@@ -40,7 +43,7 @@ def read_excel(content: bytes, source: str, wanted: Collection[str]) -> Table:
     return table
 
 
-def _texts(rows: list[list[object]]) -> list[list[str]]:
+def _texts(rows: Iterable[Iterable[object]]) -> list[list[str]]:
     return [[_text(cell) for cell in row] for row in rows]
 
 

@@ -41,6 +41,8 @@ class Table(Struct, frozen=True):
 
     def require(self, wanted: Iterable[object], purpose: str = "") -> list[str]:
         found = {str(name): self.find(str(name)) for name in wanted}
+        # Where 'a' and 'A' are both wanted, one column must not serve for the two.
+        found = {name: None if own != name and own in found else own for name, own in found.items()}
         if absent := [name for name, own in found.items() if own is None]:
             nearest = get_close_matches(absent[0], [n for n in self.columns if n not in found], 1)
             raise DataError(
