@@ -29,7 +29,11 @@ class Cholesky:
                     "The information matrix cannot be inverted. Look for inputs with extreme "
                     "values, or fit with a penalty."
                 )
-        self.damping = damping
+        self.matrix, self.damping = matrix, damping
+
+    def is_nearly_singular(self) -> bool:
+        pivots = zip(self.lower.diagonal().tolist(), self.matrix.diagonal().tolist(), strict=True)
+        return self.damping > 0 or any(root * root < 1e-9 * whole for root, whole in pivots)
 
     def solve(self, right: Floats) -> Floats:
         return lapack.dpotrs(self.lower, right, 1)[0]

@@ -26,6 +26,10 @@ class Point(Struct, frozen=True):
     #: An estimate of the second derivative, where one was asked for.
     curvature: Cholesky | None
     sums: Derivatives
+    #: Under Firth's penalty, the diagonal of the inverse information, and the rounding error of
+    #: its log-determinant, which grows as terms near collinearity.
+    variances: Floats | None = None
+    noise: float = 0.0
 
 
 class Objective:
@@ -83,12 +87,14 @@ class Objective:
             return Point(position, value, gradient, None, sums)
 
         source = sums if self.exact else derivatives(self.informant, weights, True)
-        matrix = self.restricted(source.information)
+        matrix, variances, noise = self.restricted(source.information), None, 0.0
         if problem.firth:
             factor = Cholesky(matrix)
             covariance = np.zeros((weights.size, weights.size))
             covariance[np.ix_(self.free, self.free)] = factor.inverse()
             same = self.informant is self.sample
+            variances = covariance.diagonal()[self.free]
+            noise = 1e-14 * float(matrix.diagonal() @ variances)
             made_up = firth_derivatives(self.informant, weights, covariance, curvature and same)
             value -= 0.5 * factor.log_determinant()
             gradient += made_up.gradient.take(self.free)
@@ -97,7 +103,8 @@ class Objective:
                     made_up if same else firth_derivatives(self.sample, weights, covariance, True)
                 )
                 matrix = matrix + self.restricted(rough.information)
-        return Point(position, value, gradient, self.factored(matrix) if curvature else None, sums)
+        estimate = self.factored(matrix) if curvature else None
+        return Point(position, value, gradient, estimate, sums, variances, noise)
 
     def factored(self, information: Floats) -> Cholesky:
         """The factor of an information matrix over the free weights, with the prior's added."""

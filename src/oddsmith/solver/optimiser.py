@@ -5,13 +5,13 @@ Where the Hessian is cheap it is renewed at every step, and this is Newton's met
 
 import math
 from collections import deque
-from collections.abc import Callable
 
 from msgspec import Struct
 
 from oddsmith.native import Floats
 from oddsmith.solver.algebra import Cholesky
 from oddsmith.solver.objective import Objective, Point
+from oddsmith.solver.separation import check_direction, check_position
 
 #: If no logit moves by more than this, no standard error changes by more than half of it.
 ACCURATE = 2e-4
@@ -19,6 +19,7 @@ _MEMORY = 12
 _TRUSTED_STEPS = 5
 _STALE_DRIFT = 0.3
 _ARMIJO = 1e-4
+_COLLAPSE = 100
 
 
 class Stop(Struct, frozen=True):
@@ -35,12 +36,12 @@ def descend(
     tolerance: float,
     most_steps: int,
     final: bool,
-    watch: Callable[[Floats], None] | None = None,
+    may_diverge: bool = False,
 ) -> Stop:
     """Step until no logit would move by more than `tolerance`.
 
     A `final` descent ends on a point that has its own Hessian. Any other stops a step early,
-    and gives up when it stalls. `watch` is shown the Newton steps that refuse to shrink.
+    and gives up when it stalls. One that `may_diverge` raises `Separated` when it does.
     """
     assert point.curvature is not None
     curvature, firth = point.curvature, objective.problem.firth
@@ -59,9 +60,10 @@ def descend(
         idle, best = (0, decrement) if decrement < 0.5 * best else (idle + 1, best)
 
         # A small decrement proves nothing while logits move: the maximum may not exist.
-        at_floor = (watch is None or movement < 0.1) and (
+        floor = max(1e-10 * objective.mean_amount, min(point.noise**2, 1e-6))
+        at_floor = (not may_diverge or movement < 0.1) and (
             decrement < 1e-18 * min(1.0, objective.mean_amount)
-            or (idle >= 3 and (movement < ACCURATE or decrement < 1e-10 * objective.mean_amount))
+            or (idle >= 3 and (movement < ACCURATE or decrement < floor))
         )
         settled = at_floor or (movement <= tolerance and movement**2 * decrement < 1e-8)
         if final and settled and point.sums.information is not None:
@@ -69,12 +71,14 @@ def descend(
         if not final and (settled or expected <= tolerance or idle >= 3):
             return Stop(point, step, idle < 3)
         if (
-            watch is not None
+            may_diverge
             and count >= _TRUSTED_STEPS
             and movement > 0.5
             and point.curvature is not None
         ):
-            watch(step)
+            check_direction(objective, step)
+            if decrement < 1e-10 * objective.mean_amount:
+                check_position(objective, point.position)
 
         age, drift, previous = age + 1, drift + movement, movement
         renew = age >= cost / 2 and (drift > _STALE_DRIFT or idle > 0)
@@ -116,14 +120,24 @@ def _precondition(
 def _line_search(
     objective: Objective, start: Point, step: Floats, decrement: float, curvature: bool
 ) -> Point | None:
-    noise = 1e-13 * abs(start.value) + (1e-9 if objective.problem.firth else 0.0)
-    # Gains elsewhere can hide a rare state thrown so far that it has no curvature left.
+    """Armijo's rule. Gains elsewhere can hide a few rows thrown so far that they have no
+    curvature left, so a step must also not make any row much worse or any variance much larger."""
+    noise = 1e-13 * abs(start.value) + start.noise
     allowed = 2 * start.sums.worst + 10
     for _ in range(40):
         point = objective.at(start.position + step, curvature)
-        gained = point.value <= start.value - _ARMIJO * decrement + noise
-        if gained and point.sums.worst <= allowed:
+        shrink = 0.5
+        if point.sums.worst > allowed:
+            shrink = min(shrink, allowed / point.sums.worst)
+        elif _has_collapsed(start, point):
+            shrink = 0.25
+        elif point.value <= start.value - _ARMIJO * decrement + noise:
             return point
-        shrink = min(0.5, allowed / point.sums.worst) if point.sums.worst > allowed else 0.5
         step, decrement = shrink * step, shrink * decrement
     return None
+
+
+def _has_collapsed(start: Point, point: Point) -> bool:
+    if start.variances is None or point.variances is None:
+        return False
+    return bool((point.variances > _COLLAPSE * start.variances).any())

@@ -7,8 +7,6 @@
 Small tables go straight to the third stage.
 """
 
-from collections.abc import Callable
-
 import numpy as np
 from msgspec import Struct
 from msgspec.structs import replace
@@ -20,7 +18,7 @@ from oddsmith.solver.design import Design
 from oddsmith.solver.likelihood import Derivatives
 from oddsmith.solver.objective import Objective, Problem
 from oddsmith.solver.optimiser import ACCURATE, descend
-from oddsmith.solver.separation import check_direction
+from oddsmith.solver.separation import check_position
 
 SMALL_ROWS = 20_000
 _EVERY_DIGIT = 1e-8
@@ -57,23 +55,20 @@ def solve(design: Design, problem: Problem, start: Start) -> Solution:
 
     progress.stage("Computing the Hessian")
     objective = Objective(problem, design, sample, exact=True)
-    watch: Callable[[Floats], None] | None = None
-    if problem.precision is None and not problem.firth:
-        watch = lambda step: check_direction(objective, step)  # noqa: E731
+    may_diverge = problem.precision is None and not problem.firth
     tolerance = _EVERY_DIGIT if design.n_rows <= SMALL_ROWS else ACCURATE
-    stop = descend(
-        objective, objective.at(position, True, sums), tolerance, _MOST_STEPS, True, watch
-    )
-    if not stop.converged:
+    first = objective.at(position, True, sums)
+    stop = descend(objective, first, tolerance, _MOST_STEPS, final=True, may_diverge=may_diverge)
+    sums, factor = stop.point.sums, stop.point.curvature
+    if stop.converged and (problem.firth or factor is None):
+        factor = objective.factored(objective.restricted(sums.information))
+    if may_diverge and (not stop.converged or factor is None or factor.is_nearly_singular()):
+        check_position(objective, stop.point.position)
+    if not stop.converged or factor is None or sums.information is None:
         raise ConvergenceError(
             "The fit did not converge. Look for extreme values among the inputs, weights and "
             "offset, or fit with a penalty."
         )
-
-    sums, factor = stop.point.sums, stop.point.curvature
-    assert sums.information is not None
-    if problem.firth or factor is None:
-        factor = objective.factored(objective.restricted(sums.information))
     if factor.damping:
         raise SingularMatrixError(
             "The Hessian at the estimate is singular, so there are no standard errors. "

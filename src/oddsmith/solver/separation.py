@@ -17,9 +17,24 @@ from oddsmith.solver.likelihood import class_pairs, from_pairs
 from oddsmith.solver.objective import Objective
 
 
+_DECIDED = 25.0  # a margin that leaves the other class a probability of 1e-11
+
+
 class Separated(Exception):  # noqa: N818  A finding, which the caller acts on.
     def __init__(self, direction: Floats) -> None:
         self.direction = direction  # (classes - 1, slots)
+
+
+def check_position(objective: Objective, position: Floats) -> None:
+    """Raise `Separated` if some weights rest only on rows that are already fitted without error.
+
+    The likelihood is then flat to within rounding, whether or not it has a maximum on paper.
+    """
+    weights = objective.weights(position)
+    gram = _gram_of_ties(objective.design, weights, _DECIDED, with_offset=True)
+    found = dependence(objective.restricted(gram))
+    if len(found.dependent):
+        raise Separated(objective.weights(found.null_vectors @ position[found.dependent]))
 
 
 def check_direction(objective: Objective, step: Floats) -> None:
@@ -45,8 +60,8 @@ def _larger(a: Floats, b: Floats) -> Floats:
     return np.maximum(a, b)
 
 
-def _margins(block: Block, weights: Floats) -> Floats:
-    logits = block.logits(weights, with_offset=False)
+def _margins(block: Block, weights: Floats, with_offset: bool = False) -> Floats:
+    logits = block.logits(weights, with_offset)
     return logits[block.labels, np.arange(len(block))] - logits
 
 
@@ -59,12 +74,12 @@ def _margin_range(design: Design, weights: Floats) -> tuple[float, float]:
     return -float(below), float(above)
 
 
-def _gram_of_ties(design: Design, weights: Floats, tie: float) -> Floats:
+def _gram_of_ties(design: Design, weights: Floats, tie: float, with_offset: bool = False) -> Floats:
     """The sum of squares of the margins that are at most `tie`, as a matrix over the weights."""
     first, second = class_pairs(design.n_classes)
 
     def add(gram: Gram, block: Block) -> None:
-        tied = _margins(block, weights) <= tie
+        tied = _margins(block, weights, with_offset) <= tie
         own = np.arange(design.n_classes)[:, None] == block.labels
         gram.add(
             block,

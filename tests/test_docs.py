@@ -1,0 +1,34 @@
+"""The examples in the README and the docs run as they are written."""
+
+import re
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from oddsmith.cli import main
+
+ROOT = Path(__file__).resolve().parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+@pytest.mark.parametrize("page", [ROOT / "README.md", ROOT / "docs/guide.md"], ids=lambda p: p.name)
+def test_examples(page, tmp_path, monkeypatch, capfd):
+    monkeypatch.chdir(tmp_path)
+    subprocess.run([sys.executable, ROOT / "examples/make_churn.py"], check=True)
+    text = page.read_text(encoding="utf-8")
+    exec("\n".join(re.findall(r"```python\n(.*?)```", text, re.DOTALL)), {})
+    commands = re.findall(r"^oddsmith (.*)", text, re.MULTILINE)
+    for command in commands:
+        main(shlex.split(command))
+    assert commands
+    assert "the odds of 'yes' against 'no'" in capfd.readouterr().out
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for path, anchor in re.findall(r"\]\(([\w./-]+)#?([\w-]*)\)", page.read_text(encoding="utf-8")):
+        target = (page.parent / path).read_text(encoding="utf-8").lower()
+        assert not anchor or f"# {anchor.replace('-', ' ')}\n" in target
