@@ -65,7 +65,9 @@ def descend(
             decrement < 1e-18 * min(1.0, objective.mean_amount)
             or (idle >= 3 and (movement < ACCURATE or decrement < floor))
         )
-        settled = at_floor or (movement <= tolerance and movement**2 * decrement < 1e-8)
+        # What the last step leaves, in squared standard errors. Firth's is not a Newton step.
+        left = decrement * (1 / max(1.0, objective.mean_amount) if firth else movement**2)
+        settled = at_floor or (movement <= tolerance and left < 1e-8)
         if final and settled and point.sums.information is not None:
             return Stop(point, step, True)
         if not final and (settled or expected <= tolerance or idle >= 3):

@@ -16,7 +16,6 @@ from oddsmith.solver.gram import Gram
 from oddsmith.solver.likelihood import class_pairs, from_pairs
 from oddsmith.solver.objective import Objective
 
-
 _DECIDED = 25.0  # a margin that leaves the other class a probability of 1e-11
 
 
