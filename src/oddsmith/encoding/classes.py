@@ -130,16 +130,14 @@ def _labels(rows: _Rows, target: Any, spec: Spec | None) -> tuple[Response, Outc
     if len(values) > 20 * MOST_CLASSES and len(values) <= len(codes):
         _check_classes(name, values[:-1], table.n_rows, spec)
     exact = spec is not None and spec.exact
-    blank = np.array([plain(value, exact) is None for value in values], bool)
-    keep = rows.usable(name, ~blank.take(codes) if blank.any() else None)
+    filled = [plain(value, exact) is not None for value in values]
+    keep = rows.usable(name, None if all(filled) else np.take(filled, codes))
     used = slice(None) if keep is None else keep
     weights = None if rows.weights is None else rows.weights[used]
-    totals = np.bincount(codes[used], weights, len(values)).astype(float)
-    classes = learn_states(
-        name, totals_by_value(values, totals.tolist()), spec or _NO_SPEC, rows.notes
-    )
+    totals = np.bincount(codes[used], weights, len(values)).tolist()
+    classes = learn_states(name, totals_by_value(values, totals), spec or _NO_SPEC, rows.notes)
     n_rows = table.n_rows if keep is None else int(keep.sum())
-    _check_classes(name, list(classes.states), max(n_rows, totals.sum()), spec)
+    _check_classes(name, list(classes.states), max(n_rows, sum(totals)), spec)
     if rows.reference is not None:
         classes = with_reference(classes, rows.reference)
 
@@ -147,9 +145,10 @@ def _labels(rows: _Rows, target: Any, spec: Spec | None) -> tuple[Response, Outc
         isinstance(c, float) for c in classes.states
     )
     response = Response("labels", classes, (source,) if source else (), float_labels=floats)
-    ranks = np.argsort([*response.solver_order, classes.fallback]).astype(np.uint16)
-    to_label = ranks.take(list(map(Matcher(classes).code, values)))
-    class_totals = np.bincount(to_label, totals, len(ranks))[:-1].astype(float)
+    # A value that is no class occurs only in rows that are left out, so its label is never read.
+    ranks, matcher = {k: rank for rank, k in enumerate(response.solver_order)}, Matcher(classes)
+    to_label = np.array([ranks.get(matcher.code(value), 0) for value in values], np.uint16)
+    class_totals: Any = np.bincount(to_label, totals)
     return response, Outcomes(
         keep, to_label.take(codes), None, rows.weights, None, class_totals, n_rows
     )

@@ -27,10 +27,16 @@ class NumberSource:
         self._copies_allowed = len(batch.table.columns) // 5
 
     def dense(self, names: Sequence[str], recipes: Floats) -> Dense:
-        fetched = {name: self._kept.get(name) or self._fetch(name) for name in dict.fromkeys(names)}
-        places = np.array([part for name in names for part in fetched[name][1]], np.intp)
-        columns = [fetched[name][0] for name in names]
-        return Dense(columns, places.reshape(-1, 3), recipes, np.zeros(len(names), np.intp))
+        columns, fetched = [], dict(self._kept)
+        places: list[int] = []
+        for name in names:
+            if name not in fetched:
+                fetched[name] = self._fetch(name)
+            column, place = fetched[name]
+            columns.append(column)
+            places += place
+        wild = np.zeros(len(names), np.intp)
+        return Dense(columns, np.array(places, np.intp).reshape(-1, 3), recipes, wild)
 
     def keeps(self, names: Sequence[str]) -> bool:
         return all(name in self._kept for name in names)

@@ -38,7 +38,7 @@ class Encoder:
             recipes += own
         self.recipes = np.array(recipes).reshape(-1, 3)
         self.code_columns = {column.name: i for i, column in enumerate(encoding.discrete)}
-        self.pairs = encoding.effects[len(encoding.inputs) :]
+        self.pairs = encoding.pairs
 
     def can_use_raw_numbers(self) -> bool:
         return all(

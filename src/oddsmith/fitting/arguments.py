@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from oddsmith.encoding.encoding import Encoding
+from oddsmith.encoding.encoding import Description
 from oddsmith.encoding.inputs import Input, StateInput
 from oddsmith.encoding.learn import NARROWING, Request
 from oddsmith.encoding.response import Response
@@ -113,7 +113,7 @@ def request_for(
     return Request(wanted, frozenset(named), keeps_constants=not intercept)
 
 
-def encoding_for(
+def description_for(
     inputs: list[Input],
     references: Mapping[str, Any],
     request: Request,
@@ -121,7 +121,7 @@ def encoding_for(
     intercept: bool,
     n_classes: int,
     notes: list[Note],
-) -> Encoding:
+) -> Description:
     by_name = {column.name: column for column in inputs}
     for name in references:
         if name not in request.specs or not isinstance(by_name.get(name, _ANY_STATES), StateInput):
@@ -148,7 +148,7 @@ def encoding_for(
             full_factor = name
             message = f"Without an intercept, every state of {quoted(name)} has a term."
             notes.append(Note("reference", (name,), message))
-    return Encoding(tuple(by_name.values()), tuple(pairs), intercept, full_factor)
+    return Description(tuple(by_name.values()), tuple(pairs), intercept, full_factor)
 
 
 _ANY_STATES = StateInput("", "text", (), (), 0)

@@ -40,6 +40,8 @@ class Separation(Struct, frozen=True):
 
 def alias_notes(ground: Groundwork, dropped: list[int]) -> list[Note]:
     """One note for each set of terms that others were found to depend on."""
+    if not dropped:
+        return []
     encoding, gone = ground.encoding, set(dropped)
     groups: dict[tuple[int, ...], list[int]] = {}
     for slot, vector in zip(ground.aliased, ground.aliases.T, strict=True):

@@ -95,12 +95,13 @@ def fit(
             table, response, target, inputs, specs, pairs, intercept, notes
         )
         learned = learn_inputs(table, request, outcomes.keep, outcomes.cases, notes)
-        encoding = arguments.encoding_for(
+        description = arguments.description_for(
             learned.inputs, references, request, pairs, intercept, len(outcomes.class_totals), notes
         )
 
         if table.positional:
-            encoding = replace(encoding, array_width=len(table.columns))
+            description = replace(description, array_width=len(table.columns))
+        encoding = Encoding(description)
 
         groundwork = prepare(_design(encoding, learned, outcomes), encoding, learned, outcomes)
         result, matrices = estimate(groundwork, response, method, penalty, notes)

@@ -61,9 +61,7 @@ def prepare(design: Design, encoding: Encoding, learned: Learned, outcomes: Outc
     aliases = np.zeros((layout.n_slots, len(found.dependent)))
     if aliases.size:
         aliases[candidates] = found.null_vectors
-    start = Start(
-        weights, sample, sums, np.array([encoding.scale(slot) for slot in encoding.slots])
-    )
+    start = Start(weights, sample, sums, np.array(encoding.scales()))
     aliased = [candidates[position] for position in found.dependent]
     total = design.total
     null_shares = {

@@ -53,7 +53,7 @@ class Scorer:
         return table
 
     def _check_width(self, table: Table) -> None:
-        expected = self.encoding.array_width
+        expected = self.encoding.description.array_width
         if expected is not None and len(table.columns) != expected:
             raise DataError(
                 f"The model was fitted to an array of {counted(expected, 'column')}, and this one "

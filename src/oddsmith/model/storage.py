@@ -10,7 +10,7 @@ import msgspec
 import numpy as np
 from msgspec import Struct
 
-from oddsmith.encoding.encoding import Encoding
+from oddsmith.encoding.encoding import Description, Encoding
 from oddsmith.encoding.response import Response
 from oddsmith.errors import ModelFileError
 from oddsmith.files import replacing
@@ -81,7 +81,7 @@ class _Document(Struct):
     n_parameters: float
     coefficients: list[_Term]
     response: Response
-    encoding: Encoding
+    encoding: Description
     active_slots: list[int]
     weights: _Packed
     matrices: _Matrices | None
@@ -131,7 +131,7 @@ def encode(parts: Parts) -> bytes:
         estimate.n_parameters,
         [_Term(encoding.name(slot), slot, *numbers) for slot, *numbers in columns],
         response,
-        encoding,
+        encoding.description,
         estimate.active,
         _Packed.of(estimate.weights),
         packed,
@@ -167,7 +167,7 @@ def decode(content: bytes, source: str) -> Parts:
             packed.aliases.array(),
             packed.thin_states,
         )
-    return Parts(document.encoding, document.response, estimate, matrices, document.notes)
+    return Parts(Encoding(document.encoding), document.response, estimate, matrices, document.notes)
 
 
 def _checked(content: bytes, source: str) -> _Document:

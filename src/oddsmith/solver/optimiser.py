@@ -17,6 +17,7 @@ from oddsmith.solver.separation import check_direction, check_position
 ACCURATE = 2e-4
 _MEMORY = 12
 _TRUSTED_STEPS = 5
+_PATIENCE = 3  # steps that fail to halve the decrement
 _STALE_DRIFT = 0.3
 _ARMIJO = 1e-4
 _COLLAPSE = 100
@@ -60,24 +61,17 @@ def descend(
         idle, best = (0, decrement) if decrement < 0.5 * best else (idle + 1, best)
 
         # A small decrement proves nothing while logits move: the maximum may not exist.
-        floor = max(1e-10 * objective.mean_amount, min(point.noise**2, 1e-6))
-        at_floor = (not may_diverge or movement < 0.1) and (
-            decrement < 1e-18 * min(1.0, objective.mean_amount)
-            or (idle >= 3 and (movement < ACCURATE or decrement < floor))
-        )
+        at_floor = decrement < _rounding_floor(objective, point, stalled=idle >= _PATIENCE)
+        at_floor = at_floor and (movement < 0.1 or not may_diverge)
         # What the last step leaves, in squared standard errors. Firth's is not a Newton step.
         left = decrement * (1 / max(1.0, objective.mean_amount) if firth else movement**2)
         settled = at_floor or (movement <= tolerance and left < 1e-8)
         if final and settled and point.sums.information is not None:
             return Stop(point, step, True)
-        if not final and (settled or expected <= tolerance or idle >= 3):
-            return Stop(point, step, idle < 3)
-        if (
-            may_diverge
-            and count >= _TRUSTED_STEPS
-            and movement > 0.5
-            and point.curvature is not None
-        ):
+        if not final and (settled or expected <= tolerance or idle >= _PATIENCE):
+            return Stop(point, step, idle < _PATIENCE)
+        is_newton_step = point.curvature is not None
+        if may_diverge and count >= _TRUSTED_STEPS and movement > 0.5 and is_newton_step:
             check_direction(objective, step)
             if decrement < 1e-10 * objective.mean_amount:
                 check_position(objective, point.position)
@@ -88,7 +82,7 @@ def descend(
             renew = renew or cost < 1 or settled or expected <= tolerance
         reached = _line_search(objective, point, step, decrement, renew)
         if reached is None:
-            if point.curvature is not None and not history:
+            if is_newton_step and not history:
                 return Stop(point, 0 * step, False)
             reached = objective.at(point.position, True)
             history.clear()
@@ -103,6 +97,14 @@ def descend(
                 history.append((moved, change))
         point = reached
     return Stop(point, 0 * point.position, False)
+
+
+def _rounding_floor(objective: Objective, point: Point, stalled: bool) -> float:
+    """A decrement that is too small to matter or, once stalled, to be told from rounding."""
+    unit = min(1.0, objective.mean_amount)
+    if not stalled:
+        return 1e-18 * unit
+    return max(1e-10 * unit, 1e-20 * objective.total, min(point.noise**2, 1e-6))
 
 
 def _precondition(

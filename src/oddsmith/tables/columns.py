@@ -86,12 +86,12 @@ class ArrayColumn(Column, frozen=True):
         if self.kind == "boolean":
             return Distinct(values.astype(np.uint8), [False, True])
         if len(values):
-            low, high = values.min().item(), values.max().item()
+            low, high = values.item(values.argmin()), values.item(values.argmax())
             if high - low < _NARROW_RANGE and abs(low) < 2**31:  # False with NaN or infinity
-                whole = values.astype(np.int32)
+                whole = values.astype(np.intp, copy=False)
                 if values.dtype.kind != "f" or (whole == values).all():
-                    whole -= int(low)
-                    return Distinct(whole, np.arange(low, high + 1).tolist())
+                    span = list(range(int(low), int(high) + 1))
+                    return Distinct(whole - span[0] if span[0] else whole, span)
         unique, codes = np.unique(values, return_inverse=True)
         # Through its shortest decimal, a float32 0.1 is the same state as a float64 0.1.
         exact = unique.astype(str).astype(float) if unique.dtype == np.float32 else unique
