@@ -4,9 +4,10 @@ import datetime as dt
 import tracemalloc
 
 import numpy as np
+import pandas as pd
 import polars as pl
 import pytest
-from support import assert_same_fit, customers, notes_of, plain_fit_of
+from support import assert_same_fit, customers, dense_design, notes_of, plain_fit_of
 
 import oddsmith
 from oddsmith import Continuous, Counts, DataError, Discrete, LimitError
@@ -29,7 +30,7 @@ def fit_with(*, options=None, **columns):
     [
         ("version", pl.lit(0.1), "constant"),
         ("rounded", cycled(0.1 + 0.2, 0.3), "constant"),
-        ("country", cycled("Chile", " chile"), "constant"),
+        ("country", pl.lit("Chile"), "constant"),
         ("blank", pl.lit(None), "empty"),
         ("blank", pl.lit(float("nan")), "empty"),
         ("blank", cycled("", " "), "empty"),
@@ -157,11 +158,13 @@ def test_rows_without_a_target_or_a_weight_are_as_if_deleted():
     [
         (("Paris", "paris ", "Paris", " PARIS", "Lyon"), Discrete(), ("Lyon", "Paris")),
         (("AA", "Aa", "AAA", "Aaa", " AA"), Discrete(), ("AA", "AAA", "Aa", "Aaa")),
-        (("Yes", "yes", "Yes", "NO", "no", "no", "no"), Discrete(), ("Yes", "no")),
+        (("Yes", "yes", "Yes", "NO", "no", "no", "no"), Discrete(), ("no", "Yes")),
         (("Émile", "émile", "other"), Discrete(), ("other", "Émile", "émile")),
         (("Paris", "paris", "Paris "), Discrete(exact=True), ("Paris", "Paris ", "paris")),
         (("a", "b", "b", "c", "c", "c", "d"), Discrete(states=2), ("b", "c", None)),
         (("a", "b", "c"), Discrete(states=["C", "a", "z"]), ("a", "c", None)),
+        (("AA", "Aa", "B"), Discrete(states=["AA", "B"]), ("AA", "B", None)),
+        (("yes", "no", "y", "1"), Discrete(states=["yes", "no"]), ("no", "yes", None)),
         ((10.0, 9.0, None), Discrete(), (9, 10, None)),
         ((1.5, None, 7.0), Continuous(existence_only=True), ("existing", None)),
         (("NA", "None", "null", ""), Discrete(), ("NA", "None", "null", None)),
@@ -171,6 +174,7 @@ def test_states(values, spec, states):
     frame = BASE.with_columns(c=cycled(*values))
     model = oddsmith.fit(frame, "y", columns={"c": spec})
     assert model.encoding.by_name["c"].states == states
+    assert model.n_coefficients == BASE_MODEL.n_coefficients + len(states) - 1
     observed = model.predict_proba(frame)[np.arange(600), frame["y"]]
     assert np.log(observed).sum() == pytest.approx(model.log_likelihood)
 
@@ -273,6 +277,11 @@ def test_impossible_counts(dead, message):
             {"interactions": [("a", "b")]},
             "'a:b'",
         ),
+        (
+            {f"b{i}": ROW % (i + 2) == 0 for i in range(70)},
+            {"interactions": [(f"b{i}", f"b{j}") for i in range(70) for j in range(i)]},
+            "reference states counted",
+        ),
         ({"y": ROW % 1001}, {}, "limited to 1,000 classes"),
         ({"y": pl.format("c{}", ROW % 900), "k": pl.format("s{}", ROW % 7)}, {}, "900 classes"),
     ],
@@ -285,3 +294,68 @@ def test_limits_are_refused_before_anything_large_is_allocated(columns, options,
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 30e6
+
+
+@pytest.mark.parametrize("rows", [600, 60_000])
+@pytest.mark.parametrize("kind", ["timestamps", "sentinel", "powers"])
+def test_numbers_that_only_nearly_repeat_others_stay(kind, rows):
+    random = np.random.default_rng(0)
+    a, b = random.normal(size=(2, rows))
+    if kind == "timestamps":
+        a, b = random.integers(1.6e9, 1.7e9, rows), (100 + 20 * b).round()
+        given, clear = {"a": a, "b": a + b}, {"a": a - 1.6e9, "b": b}
+    elif kind == "sentinel":
+        a[: rows // 20] = b[: rows // 20] = 9_999_999
+        given, clear = {"a": a, "b": b}, {"a": a, "b": b - a}
+    else:
+        year = random.integers(2000, 2021, rows)
+        given = {"a": year, "square": year**2, "b": year**3}
+        clear = {"a": year - 2010, "square": (year - 2010) ** 2, "b": (year - 2010) ** 3}
+    signal = (clear["b"] - clear["b"].mean()) / clear["b"].std()
+    y = {"y": 1 * (random.logistic(size=rows) < signal)}
+    model = oddsmith.fit(given | {"again": 2 * given["b"]} | y, "y")
+    expected = plain_fit_of(model, pl.DataFrame(clear | y))
+    assert model.terms == ("(Intercept)", *given)
+    assert model.log_likelihood == pytest.approx(expected.log_likelihood)
+    assert model.coefficients[0, -1] == pytest.approx(expected.coefficients[0, -1], rel=1e-5)
+    assert model.standard_errors[0, -1] == pytest.approx(expected.standard_errors[0, -1], rel=1e-4)
+    np.testing.assert_allclose(model.predict_proba(given), expected.probabilities, atol=1e-6)
+    design, p = dense_design(pl.DataFrame(given), model.terms), expected.probabilities
+    np.testing.assert_allclose(model.hessian, -design.T * p.prod(axis=1) @ design, rtol=1e-4)
+
+
+@pytest.mark.parametrize("zeros", [0, 0.7])
+def test_a_total_in_single_precision_is_still_an_alias(zeros):
+    filled = pl.Series(np.random.default_rng(0).random(600) >= zeros)
+    frame = BASE.with_columns((pl.col("age", "income") * filled).cast(pl.Float32))
+    model = oddsmith.fit(frame.with_columns(total=pl.col("age") + pl.col("income")), "y")
+    assert model.terms == BASE_MODEL.terms
+
+
+def test_unused_categories_do_not_count_toward_a_limit():
+    frame = customers(60_000)
+    unused = [f"u{i}" for i in range(25_000)]
+    padded = frame.to_pandas().astype({"y": str})
+    for name in ("plan", "y"):
+        padded[name] = pd.Categorical(padded[name], [*unused, *padded[name].unique()])
+    assert_same_fit(oddsmith.fit(padded, "y"), oddsmith.fit(frame, "y"))
+
+
+@pytest.mark.parametrize("wild", [1e5, 1e12])
+def test_a_wild_value_does_not_make_the_fill_depend_on_the_order_of_the_rows(wild):
+    frame = customers(2000, nulls=True).with_columns(pl.col("income") / 1e4)
+    frame[7, "income"] = wild
+    orders = [frame.sample(fraction=1, shuffle=True, seed=seed) for seed in range(3)]
+    models = [oddsmith.fit(rows, "y", penalty=oddsmith.Penalty(0.1)) for rows in orders]
+    for model in models[1:]:
+        assert_same_fit(model, models[0])
+
+
+def test_a_constant_is_recorded_with_its_value():
+    model = fit_with(site=pl.lit("Leeds"), month=pl.lit(7), blank=None)
+    assert model.encoding.description.constants == {"site": "Leeds", "month": 7, "blank": None}
+
+
+def test_a_name_that_polars_would_take_for_a_pattern():
+    frame = BASE.rename({"plan": "^p.*$"})
+    assert_same_fit(oddsmith.fit(frame, "y"), BASE_MODEL)

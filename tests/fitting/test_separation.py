@@ -157,3 +157,19 @@ def test_more_terms_than_rows(rows, columns, repeats):
     assert (model.method, model.n_coefficients) == ("penalized", columns + 1)
     with pytest.raises(oddsmith.SeparationError, match="more than the rows can identify"):
         oddsmith.fit(x, labels, method="ml")
+
+
+def test_a_likelihood_that_is_flat_to_within_rounding_is_called_that():
+    frame = customers(400).select("age", "y", g=pl.lit("a"))
+    frame = frame.with_columns(y=draw_labels(np.random.default_rng(0), (frame["age"] - 45) / 6))
+    extra = pl.DataFrame({"age": [-900.0, 45, 50], "y": [0, 1, 1], "g": "c"})
+    model = oddsmith.fit(pl.concat([frame, extra]), "y")
+    assert model.method == "firth"
+    assert "'g', to within rounding" in notes_of(model, "separation")
+
+
+def test_naming_the_cause_when_a_column_has_no_term_of_its_own():
+    a, b = np.random.default_rng(0).normal(size=(2, 60))
+    columns = {"a": a, "b": 2 * a, "c": b, "y": a * b > 0}
+    model = oddsmith.fit(columns, "y", interactions=[("b", "c")], intercept=False)
+    assert separating_columns(model) == ["b", "c"]

@@ -1,5 +1,6 @@
 """The model's table, summary and file."""
 
+import hashlib
 import json
 import os
 from pathlib import Path
@@ -8,7 +9,7 @@ import numpy as np
 import polars as pl
 import pytest
 import statsmodels.formula.api as smf
-from support import customers
+from support import assert_same_fit, customers, plain_fit_of
 
 import oddsmith
 from oddsmith import ModelFileError
@@ -43,7 +44,13 @@ def test_table_and_measures_agree_with_statsmodels():
 def test_a_model_is_immutable():
     with pytest.raises(AttributeError):
         MODEL.notes = ()
-    for array in (MODEL.coefficients, MODEL.standard_errors, MODEL.hessian, MODEL.covariance):
+    for array in (
+        MODEL.coefficients,
+        MODEL.standard_errors,
+        MODEL.hessian,
+        MODEL.covariance,
+        MODEL.estimate.weights,
+    ):
         with pytest.raises(ValueError, match="read-only"):
             array[0, 0] = 1
 
@@ -140,3 +147,34 @@ def test_saving_names_the_states_whose_rows_the_matrices_reveal(tmp_path, weight
     assert str(light) == str(model)
     with pytest.raises(ModelFileError, match="saved for scoring only"):
         light.predict_interval(frame)
+
+
+@pytest.mark.parametrize(
+    "forge",
+    [
+        lambda fields: fields["encoding"]["inputs"].append(fields["encoding"]["inputs"][0]),
+        lambda fields: fields["encoding"]["interactions"].append(["age", "height"]),
+        lambda fields: fields["active_slots"].append(99),
+        lambda fields: fields["weights"].update(shape=[3, 3]),
+        lambda fields: fields.pop("response"),
+    ],
+)
+def test_a_file_with_a_right_digest_and_wrong_parts_is_refused(saved, forge):
+    fields = json.loads(saved.read_text())
+    del fields["sha256"]
+    forge(fields)
+    digest = hashlib.sha256(json.dumps(fields, sort_keys=True).encode()).hexdigest()
+    saved.write_text(json.dumps(fields | {"sha256": digest}))
+    with pytest.raises(ModelFileError, match="not a valid model"):
+        oddsmith.load(saved)
+
+
+def test_a_stored_file_of_version_1_opens_whole():
+    """It was fitted to `customers(300, 0, 3, nulls=True)`, which the plain solver refits."""
+    frame, model = customers(300, 0, 3, nulls=True), oddsmith.load(STORED / "version-1.json")
+    expected = plain_fit_of(model, frame)
+    assert model.terms[-1] == "age:plan=pro"
+    assert_same_fit(model, expected)
+    np.testing.assert_allclose(model.predict_proba(frame), expected.probabilities, atol=1e-9)
+    np.testing.assert_allclose(model.hessian, expected.hessian, rtol=1e-5, atol=1e-6)
+    np.testing.assert_allclose(model.covariance, expected.covariance, rtol=1e-5, atol=1e-12)

@@ -72,7 +72,7 @@ SAME = {
     "group names": "Who,Money,Money,When,Plan,Result\n" + TEXT,
     "sep line": "sep=;\n" + written(";"),
     "code fence": f"```csv\n{TEXT}```\n",
-    "empty rows": HEADER + "\n\n" + BODY.replace("\n", "\n,,,,,\n  \n", 3) + "\n\n",
+    "empty rows": HEADER + "\n\n" + BODY + "\n,,,,,\n  \n\n",
     "row numbers": "".join(f"{i or ''},{line}\n" for i, line in enumerate(TEXT.splitlines())),
     "spaces in header": HEADER.replace(",", " ,") + " \n" + BODY,
     "decimal comma": written(";", income=lambda v: str(v).replace(".", ",")),
@@ -87,7 +87,7 @@ SAME = {
     "padded numbers": written(age=" {} ".format),
     **{
         f"null as {word!r}": TEXT.replace(",,", f",{word},")
-        for word in ("NA", "n/a", "NULL", "NaN", "?", " ")
+        for word in ("NA", "n/a", "NULL", "NaN", "?", " ", ".", r"\N")
     },
     "booleans": written(member=lambda v: str(v).upper()),
     **{
@@ -99,6 +99,7 @@ SAME = {
             "%Y/%m/%d",
             "%d %b %Y",
             "%d-%b-%y",
+            "%d%b%Y",
             "%B %d, %Y",
             "%m/%d/%y %I:%M %p",
             "%Y-%m-%d 00:00:00",
@@ -184,6 +185,11 @@ def with_cell(row, column, text):
         (written(income="{} kg".format), "'income' has '.* kg' in row 2.*unit"),
         (written(joined=lambda day: f"{day.day % 12 + 1}/{day.month}/2024"), "day or the month"),
         (written(";", income=lambda v: f"{v:,.0f}"), "'income'.* decimals or thousands"),
+        (written(";", income=lambda v: f"{v:,.0f}".replace(",", ".")), "decimals or thousands"),
+        (written(income=lambda v: "<LOD" if v < 2e4 else str(v)), "'income' has '<LOD'"),
+        (written(income=lambda v: "$¥"[v > 3e4] + str(v)), "one currency"),
+        (written(joined=lambda day: f"{day.month}/{day.day}/55"), "either century"),
+        ('g,x,y\na,1,0\n"b,2,1\nc,3,0\nd",4,1\n', "row 2 opens a quote"),
         (TEXT.replace("age", "income", 1), "More than one column .* 'income'"),
         (HEADER, "no row to fit on"),
         (BODY, "no column 'y'"),
@@ -236,3 +242,22 @@ def test_training_settles_the_order_of_an_ambiguous_date(save):
 def test_a_word_in_a_row_that_is_left_out_does_not_decide_the_type(save):
     model = oddsmith.fit(save(f"{HEADER}\n,EUR,years,,,\n{BODY}"), "y")
     assert_same_fit(model, EXPECTED, 1e-9)
+
+
+def test_empty_rows_between_others_are_skipped_and_scoring_says_so(save):
+    with pytest.warns(oddsmith.OddsmithWarning, match="Skipped 6 empty rows"):
+        assert_reads_as_clean(save(HEADER + "\n" + BODY.replace("\n", "\n,,,,,\n  \n", 3)))
+
+
+@pytest.mark.parametrize("state", ["£10-20k", "Café", "10 µg", "Umeå"])
+def test_one_accent_in_a_windows_file(state, save):
+    text = customers().with_columns(pl.col("plan").replace({"pro": state})).write_csv()
+    assert state in oddsmith.fit(save(text.encode("cp1252")), "y").encoding.by_name["plan"].states
+
+
+def test_training_settles_the_decimal_mark_of_an_ambiguous_number(save):
+    model = oddsmith.fit(save(written(";", income=european)), "y", inputs=["age", "income"])
+    np.testing.assert_array_equal(
+        model.predict_proba(save("age;income\n40;5.200\n")),
+        model.predict_proba({"age": 40, "income": 5200}),
+    )

@@ -103,10 +103,13 @@ def test_text_in_a_frame_stays_text_unless_a_reader_failed():
     assert [column.name for column in encoding.numbers] == ["age", "income", "hours", "day"]
 
 
-def test_a_target_with_the_index_in_another_order_is_refused():
+def test_a_target_with_another_index_is_refused():
     frame = pandas(customers())
-    with pytest.raises(oddsmith.DataError, match="index in another order"):
-        oddsmith.fit(frame.drop(columns="y"), frame["y"].sort_index())
+    inputs, target = frame.drop(columns="y"), frame["y"]
+    for pair in ((inputs, target.sort_index()), (inputs.iloc[1:], target.iloc[:-1])):
+        with pytest.raises(oddsmith.DataError, match="differ in their index"):
+            oddsmith.fit(*pair)
+    assert_same_fit(oddsmith.fit(inputs.reset_index(drop=True), target), oddsmith.fit(frame, "y"))
 
 
 @pytest.mark.parametrize(

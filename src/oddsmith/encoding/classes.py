@@ -19,10 +19,10 @@ from oddsmith.encoding.response import (
     read_counts,
     read_numbers,
 )
-from oddsmith.encoding.specs import Counts, Discrete, Spec
+from oddsmith.encoding.specs import PLAIN_STATES, Counts, Discrete, Spec
 from oddsmith.encoding.spellings import Matcher, plain
 from oddsmith.encoding.states import learn_states, with_reference
-from oddsmith.encoding.statistics import totals_by_value
+from oddsmith.encoding.statistics import MOST_TALLIED, totals_by_value
 from oddsmith.errors import DataError, LimitError
 from oddsmith.native import Floats
 from oddsmith.notes import Note, counted, names, quoted
@@ -32,7 +32,6 @@ from oddsmith.tables.table import Table
 
 MOST_CLASSES = 1000
 TINY_CLASS = 5
-_NO_SPEC = Discrete()
 
 
 class _Rows(Struct, frozen=True):
@@ -122,21 +121,22 @@ def _labels(rows: _Rows, target: Any, spec: Spec | None) -> tuple[Response, Outc
         )
     if source is not None and table.untyped:
         counts = None if rows.weights is None else rows.weights != 0
-        reading = text_types.for_training(table, source, spec or _NO_SPEC, counts, [])
+        reading = text_types.for_training(table, source, spec or PLAIN_STATES, counts, [])
         column = column if reading is None else PolarsColumn(reading.values)
 
     distinct = column.distinct()
     codes, values = distinct.codes, distinct.values
-    if len(values) > 20 * MOST_CLASSES and len(values) <= len(codes):
-        _check_classes(name, values[:-1], table.n_rows, spec)
     exact = spec is not None and spec.exact
     filled = [plain(value, exact) is not None for value in values]
     keep = rows.usable(name, None if all(filled) else np.take(filled, codes))
     used = slice(None) if keep is None else keep
     weights = None if rows.weights is None else rows.weights[used]
     totals = np.bincount(codes[used], weights, len(values)).tolist()
-    classes = learn_states(name, totals_by_value(values, totals), spec or _NO_SPEC, rows.notes)
     n_rows = table.n_rows if keep is None else int(keep.sum())
+    present = totals_by_value(values, totals)
+    if len(present) > MOST_TALLIED:  # No folding of spellings will save these.
+        _check_classes(name, list(present), n_rows, spec)
+    classes = learn_states(name, present, spec or PLAIN_STATES, rows.notes)
     _check_classes(name, list(classes.states), max(n_rows, sum(totals)), spec)
     if rows.reference is not None:
         classes = with_reference(classes, rows.reference)
@@ -212,6 +212,16 @@ def _counts(rows: _Rows, target: Any) -> tuple[Response, Outcomes]:
     name = columns[0] if is_trials else ", ".join(columns) or "y"
     trials = counts.sum(axis=1)
     keep = rows.usable(name, ~np.isnan(trials), trials)
+    if (
+        is_trials
+        and np.nanmax(counts[:, 1]) <= 1 < np.nanmax(trials)
+        and (counts[:, 1] % 1 > 0).any()
+    ):
+        message = (
+            f"{quoted(name)} is read as counts, though it looks like proportions. If it is, "
+            "multiply it by the trials."
+        )
+        rows.notes.append(Note("counts", (name,), message))
     if rows.weights is not None:
         counts *= rows.weights[:, None]
     totals = (counts if keep is None else counts[keep]).sum(axis=0)

@@ -4,7 +4,7 @@ from typing import TypeAlias
 
 from msgspec import Struct
 
-from oddsmith.encoding.inputs import Atom, Input, NumberInput, StateInput
+from oddsmith.encoding.inputs import Atom, Input, NumberInput, State, StateInput
 from oddsmith.solver.blocks import Layout
 
 Slot: TypeAlias = tuple[Atom, ...]
@@ -22,6 +22,11 @@ class Description(Struct, frozen=True):
     full_factor: str | None = None
     #: The columns of the array that training had, if it had one: their names are only positions.
     array_width: int | None = None
+    #: The training file's, for a file to score that leaves its own in doubt.
+    decimal_mark: str | None = None
+    #: The one value of each column that was left out as constant or empty. Without it, models
+    #: that were fitted site by site could not be combined.
+    constants: dict[str, State | None] = {}
 
 
 class Encoding:

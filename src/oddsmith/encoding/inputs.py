@@ -47,6 +47,8 @@ class StateInput(Struct, frozen=True, tag="discrete"):
     exact: bool = False
     #: Values that are not listed joined the Missing state in training, and do so in scoring.
     pooled: bool = False
+    #: Those of them that would otherwise be taken for a spelling of a listed state.
+    lookalikes: tuple[State, ...] = ()
     day_first: bool | None = None
 
     @property

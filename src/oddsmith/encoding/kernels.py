@@ -10,8 +10,8 @@ _BY_COLUMN = reads("uint16", 2)
 
 @kernel(reads("float64", 2), reads("float64", 1), writes("float64", 2), regroup=True)
 def moments(numbers: Floats, weights: Floats, out: Floats) -> None:
-    """Per column, skipping NaN: the weight, the mean, the centred sums of squares and of fourth
-    powers, and the number of NaNs."""
+    """Per column, skipping NaN: the weight, the mean, the centred sum of squares, the sum of
+    fourth powers about the first value, and the number of NaNs."""
     for j in range(len(numbers)):
         # Sums are taken from a value of the column, so a constant's are exactly zero.
         pivot = 0.0

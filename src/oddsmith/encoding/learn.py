@@ -10,11 +10,19 @@ from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from oddsmith.encoding import identifiers, text_types
-from oddsmith.encoding.inputs import Input, NumberInput
-from oddsmith.encoding.specs import Continuous, Discrete, Spec
+from oddsmith.encoding.inputs import Input, NumberInput, State
+from oddsmith.encoding.specs import PLAIN_STATES, Continuous, Discrete, Spec
 from oddsmith.encoding.spellings import plain
 from oddsmith.encoding.states import learn_states
-from oddsmith.encoding.statistics import MOST_TALLIED, Moments, Scan, Tally, survey, variety
+from oddsmith.encoding.statistics import (
+    MOST_TALLIED,
+    Moments,
+    Scan,
+    Tally,
+    some_values,
+    survey,
+    variety,
+)
 from oddsmith.errors import DataError, LimitError
 from oddsmith.native import Floats
 from oddsmith.notes import Note, counted, listing, names, quoted
@@ -22,10 +30,10 @@ from oddsmith.partitions import Partitions
 from oddsmith.tables.columns import Column, PolarsColumn
 from oddsmith.tables.table import Table
 
+MOST_COEFFICIENTS = 10_000
 SMALLEST = 1e-70
 _ROUNDING = 2e-15
-_DRAGGED = 100
-_NO_SPEC = Discrete()
+_DRAGGED = 10_000
 NARROWING = "Leave a column out, or keep its commonest values with Discrete(states=100)."
 
 
@@ -43,12 +51,20 @@ class Coverage(Struct, frozen=True):
     weight: float  # of the rows that have a value
     carrying: float  # roughly the weight of the rows that make its variance
     null_rows: float
+    probe: Floats
+
+    def is_exact(self) -> bool:
+        """Whole numbers carry no rounding, unless they are float32's or too long for it to hold."""
+        present = self.probe[self.probe == self.probe]
+        is_single = (present == present.astype(np.float32)).all() and (abs(present) > 2**24).any()
+        return _is_whole(present) and not is_single
 
 
 class Learned(Struct, frozen=True):
     inputs: list[Input]
     scans: Partitions[Scan]
     coverage: dict[str, Coverage]
+    constants: dict[str, State | None]
 
 
 def learn_inputs(
@@ -81,7 +97,7 @@ def learn_inputs(
     if not inputs:
         reasons = " ".join(str(note) for note in notes if note.kind in _LEFT_OUT)
         raise DataError(f"There is no input column to fit on. {reasons or 'Add one to the table.'}")
-    return Learned(inputs, scans, judge.coverage)
+    return Learned(inputs, scans, judge.coverage, judge.constants)
 
 
 def _typed(
@@ -137,6 +153,7 @@ class _Judge:
         self.weights, self.notes = weights, notes
         self.left_out: dict[str, str] = {}
         self.nulls: dict[str, float] = {}
+        self.constants: dict[str, State | None] = {}
         self.coverage: dict[str, Coverage] = {}
 
     def numbers(self, numeric: list[str], moments: Moments) -> list[tuple[str, Input | None]]:
@@ -159,6 +176,7 @@ class _Judge:
             )
         if scale <= _ROUNDING * abs(mean):
             if not nulls and not (self.request.keeps_constants and mean):
+                self.constants[name] = mean
                 return self._leave_out(name, "constant")
             scale = abs(mean) or 1.0
         if name not in self.request.named and identifiers.named_like_key(name) and _is_whole(probe):
@@ -168,9 +186,13 @@ class _Judge:
             ):
                 return self._leave_out(name, "identifier")
         self.coverage[name] = Coverage(
-            weight, squares / fourths * squares if fourths else weight, nulls
+            weight, squares / fourths * squares if fourths else weight, nulls, probe
         )
-        centre = _typical(probe, mean) if nulls or abs(tilt) > 0.7 * len(probe) else mean
+        centre = mean
+        # The probe depends on the order of the rows, so it only says when to take a closer look.
+        if (nulls or abs(tilt) > 0.7 * len(probe)) and _drag(probe, mean)[1] > _DRAGGED / 100:
+            median, drag = _drag(some_values(self.scans, name), mean)
+            centre = median if drag > _DRAGGED else mean
         return NumberInput(name, centre, scale, nulls > 0, self.table.columns[name].kind == "date")
 
     def states(self, name: str, tally: Tally | None) -> Input | None:
@@ -186,10 +208,10 @@ class _Judge:
                 return self._leave_out(name, "identifier")
             raise LimitError(
                 f"Column {quoted(name)} has about {seen.distinct:,.0f} states, and a fit is "
-                f"limited to 10,000 coefficients. {NARROWING}"
+                f"limited to {MOST_COEFFICIENTS:,} coefficients. {NARROWING}"
             )
         if not isinstance(spec, Discrete):
-            spec = _NO_SPEC if spec is None else Discrete(existence_only=True)
+            spec = PLAIN_STATES if spec is None else Discrete(existence_only=True)
         blank = [value for value in tally.rows if plain(value, spec.exact) is None]
         nulls = sum(tally.rows[value] for value in blank)
         if nulls:
@@ -199,6 +221,8 @@ class _Judge:
         if column.states == (None,):
             return self._leave_out(name, "empty")
         if len(column.states) == 1:
+            self.constants[name] = column.states[0]
+            self.notes += own_notes
             return self._leave_out(name, "constant")
         cells = sum(tally.rows.values()) - nulls
         weight = sum(tally.weights.values()) - sum(tally.weights[value] for value in blank)
@@ -219,6 +243,8 @@ class _Judge:
 
     def _leave_out(self, name: str, reason: str) -> Any:
         self.left_out[name] = reason
+        if reason == "empty":
+            self.constants[name] = None
 
     def write_notes(self, inputs: list[Input]) -> None:
         def note(kind: str, template: str, columns: list[str]) -> None:
@@ -257,12 +283,10 @@ def _is_whole(probe: Floats) -> bool:
     return not (probe % 1 > 0).any()
 
 
-def _typical(probe: Floats, mean: float) -> float:
-    """Measured from a mean that wild values have dragged away, the other rows lose their digits."""
-    values = np.sort(probe[probe == probe])
-    if len(values) == 0:
-        return mean
-    median = float(values[len(values) // 2])
+def _drag(values: Floats, mean: float) -> tuple[float, float]:
+    """The values' median, and the mean's distance from it in typical gaps. Measured from a mean
+    that wild values have dragged far away, the other rows would lose their digits."""
+    values = np.sort(values[values == values])
+    median = float(values[len(values) // 2]) if len(values) else mean
     gaps = np.sort(np.abs(values[values != median] - median))
-    is_dragged = len(gaps) > 1 and abs(mean - median) > _DRAGGED * gaps[len(gaps) // 2]
-    return median if is_dragged else mean
+    return median, abs(mean - median) / gaps[(len(gaps) - 1) // 2] if len(gaps) > 1 else 0.0

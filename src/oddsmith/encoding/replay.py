@@ -51,7 +51,7 @@ class Encoder:
         codes = np.empty((len(scan.batch), len(self.layout.state_counts)), np.uint16)
         for position, matcher in enumerate(self.matchers):
             column = matcher.column
-            local, values = scan.local_codes(column.name)
+            local, values = scan.take_codes(column.name)
             states = np.array([matcher.code(value) for value in values], np.intp)
             table = (states + self.layout.state_ranges[position][0]).astype(np.uint16)
             kernels.recode(local, table, position, codes)

@@ -55,21 +55,25 @@ class Counts:
             )
         object.__setattr__(self, "columns", columns)
         object.__setattr__(self, "trials", trials)
-        if not all(isinstance(n, str) for n in self.names) or len(set(self.names)) < len(
-            self.names
-        ):
-            raise DataError(f"Counts takes the names of different columns, not {self.names!r}.")
+        if not all(isinstance(name, str) for name in self.names):
+            raise DataError(
+                "Counts takes the names of columns. Add the numbers to the table first."
+            )
+        if len(set(self.names)) < len(self.names):
+            raise DataError(f"Counts needs different columns, not {self.names!r}.")
 
     @property
     def names(self) -> tuple[str, ...]:
         return self.columns if self.trials is None else (*self.columns, self.trials)
 
 
+PLAIN_STATES = Discrete()
+
 Spec: TypeAlias = Continuous | Discrete
 ColumnSpec: TypeAlias = Spec | Literal["discrete", "continuous", "key", "ignore"]
 
 _WORDS: Mapping[str, Spec | None] = {
-    "discrete": Discrete(),
+    "discrete": PLAIN_STATES,
     "continuous": Continuous(),
     "key": None,
     "ignore": None,

@@ -87,7 +87,7 @@ def grouped(weights: Mapping[Any, float], exact: bool) -> Grouping:
     return Grouping(dict(totals), sorted(merged), sorted(apart))
 
 
-def _truth(state: State) -> bool | None:
+def truth(state: State) -> bool | None:
     return _TRUTH.get(str(state).lower())
 
 
@@ -110,9 +110,11 @@ class Matcher:
     def code(self, value: Any) -> int:
         if not isinstance(value, str):
             return self._search(value)
-        if value not in self._known:
-            self._known[value] = self._search(value)
-        return self._known[value]
+        if (code := self._known.get(value)) is None:
+            code = self._search(value)
+            if code not in (self._null, self.column.fallback):  # Unseen values never run out.
+                self._known[value] = code
+        return code
 
     def _search(self, value: Any) -> int:
         column = self.column
@@ -123,7 +125,9 @@ class Matcher:
             return self._codes[EXISTING]
         if state in self._codes:
             return self._codes[state]
-        if column.kind != "text" and str(state).lower() in NULL_WORDS:
+        if state in column.lookalikes or (
+            column.kind != "text" and str(state).lower() in NULL_WORDS
+        ):
             return self._null
         unseen = self._null if column.pooled else column.fallback
         if column.exact and column.kind == "text":
@@ -134,7 +138,7 @@ class Matcher:
         candidates = (
             self._by_fold.get(text),
             self._by_number.get(_number(state)) if numeric else None,
-            self._by_truth.get(_truth(state)),
+            self._by_truth.get(truth(state)),
         )
         return next((code for code in candidates if code is not None), unseen)
 
@@ -158,7 +162,7 @@ class Matcher:
 
     @cached_property
     def _by_truth(self) -> dict[Any, int]:
-        index = self._index(_truth)
+        index = self._index(truth)
         is_count = self.column.kind == "number" and len(index) < len(self._codes) - (
             None in self._codes
         )

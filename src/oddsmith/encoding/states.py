@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from oddsmith.encoding.inputs import State, StateInput, StateKind
 from oddsmith.encoding.specs import Discrete
-from oddsmith.encoding.spellings import EXISTING, Matcher, grouped, kind_of
+from oddsmith.encoding.spellings import EXISTING, Matcher, fold, grouped, kind_of, truth
 from oddsmith.errors import DataError
 from oddsmith.notes import Note, counted, listing, names, quoted
 
@@ -51,14 +51,23 @@ def learn_states(
         totals[None] = totals.get(None, 0.0) + sum(map(totals.pop, surplus))
         message = f"In {quoted(name)}, {counted(len(surplus), 'value')} joined the Missing state."
         notes.append(Note("pooled", (name,), message))
-    return replace(_input(name, kind, totals, spec.exact), pooled=bool(surplus))
+    column = _input(name, kind, totals, spec.exact)
+    matcher = Matcher(column)
+    lookalikes = tuple(state for state in surplus if matcher.code(state) != column.fallback)
+    return replace(column, pooled=bool(surplus), lookalikes=lookalikes)
 
 
 def _input(
-    name: str, kind: StateKind, totals: Mapping[State | None, float], exact: bool
+    name: str,
+    kind: StateKind,
+    totals: Mapping[State | None, float],
+    exact: bool,
 ) -> StateInput:
     present: list[Any] = [state for state in totals if state is not None]
-    states = (*sorted(present), *([None] if None in totals else []))
+    # "Yes" must come after "no", whichever spelling of each is the commonest.
+    by_fold = kind == "text" and all(truth(state) is not None for state in present)
+    present.sort(key=(lambda state: (fold(state), state)) if by_fold else None)
+    states = (*present, *([None] if None in totals else []))
     whole = math.fsum(totals.values())
     return StateInput(name, kind, states, tuple([totals[s] / whole for s in states]), 0, exact)
 

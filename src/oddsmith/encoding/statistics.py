@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
+import polars as pl
 from msgspec import Struct
 
 from oddsmith.encoding import kernels
@@ -15,7 +16,7 @@ from oddsmith.tables.table import Batch
 
 MOST_TALLIED = 20_000
 _PROBED_ROWS, _MOST_PROBED = 64, 4096
-_SKETCH_SIZE = 16_384
+_SKETCH_SIZE, _SOME_VALUES = 16_384, 255
 
 
 class Moments(Struct, frozen=True):
@@ -70,12 +71,13 @@ class Scan:
         self.numbers = NumberSource(batch)
         self.codes: dict[str, tuple[Codes, list[Any]]] = {}
 
-    def local_codes(self, name: str) -> tuple[Codes, list[Any]]:
+    def take_codes(self, name: str) -> tuple[Codes, list[Any]]:
+        """A discrete column as values[codes]. Codes that were kept are handed over."""
         if name in self.codes:
             return self.codes.pop(name)
         distinct = self.batch[name].distinct()
         codes, values = distinct.codes, distinct.values
-        if len(values) > max(len(codes), 256):
+        if len(values) > max(256, min(len(codes), MOST_TALLIED)):  # Many may be unused.
             present, codes = np.unique(codes, return_inverse=True)
             values = [values[i] for i in present.tolist()]
         return codes.astype(np.uint16), values
@@ -109,7 +111,7 @@ class Scan:
         found = {}
         for name, cap in caps.items():
             if name not in too_many:
-                found[name] = self.local_codes(name)
+                found[name] = self.take_codes(name)
                 if len(found[name][1]) > cap:
                     too_many.add(name)
                     del found[name]
@@ -201,3 +203,13 @@ def variety(scans: Partitions[Scan], name: str, weights: Floats | None) -> Varie
         return Variety(_smallest(hashes), cells, float(weight))
 
     return scans.reduce(sketch)
+
+
+def some_values(scans: Partitions[Scan], name: str) -> Floats:
+    """A few hundred of a numeric column's distinct values, whatever the order of the rows."""
+
+    def fewest(*parts: Floats) -> Floats:
+        values = pl.Series(np.concatenate(parts), dtype=pl.Float64).drop_nans().unique()
+        return values.gather(values.hash().arg_sort().head(_SOME_VALUES)).to_numpy()
+
+    return scans.reduce(lambda scan: fewest(scan.batch[name].numbers()), fewest)

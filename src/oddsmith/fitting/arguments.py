@@ -1,12 +1,14 @@
 """Checking `fit`'s arguments against the table, and spelling names as the table does."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import Any
+
+import numpy as np
 
 from oddsmith.encoding.encoding import Description
 from oddsmith.encoding.inputs import Input, StateInput
-from oddsmith.encoding.learn import NARROWING, Request
+from oddsmith.encoding.learn import MOST_COEFFICIENTS, NARROWING, Request
 from oddsmith.encoding.response import Response
 from oddsmith.encoding.specs import Counts, Spec, spec_of
 from oddsmith.encoding.states import with_default_reference, with_reference
@@ -15,7 +17,7 @@ from oddsmith.notes import Note, listing, names, quoted
 from oddsmith.tables.frames import is_instance
 from oddsmith.tables.table import Table
 
-MOST_COEFFICIENTS = 10_000
+_MOST_SUMS = 2 * MOST_COEFFICIENTS
 
 Pairs = list[tuple[str, str]]
 
@@ -56,7 +58,7 @@ def pairs_of(table: Table, interactions: Any) -> Pairs:
 
 
 def check_alignment(data: Any, arrays: Mapping[str, Any]) -> None:
-    """Rows are matched by position, which is wrong if pandas labels them in another order."""
+    """Rows are matched by position, which is wrong if pandas labels them differently."""
     if not is_instance(data, "pandas", "DataFrame"):
         return
     for role, array in arrays.items():
@@ -64,10 +66,12 @@ def check_alignment(data: Any, arrays: Mapping[str, Any]) -> None:
             data.index
         ):
             continue
-        if len(array) == len(data) and array.index.isin(data.index).all():
+        # An index that merely counts the rows says nothing of where they came from.
+        counts_rows = any(np.array_equal(it.index, np.arange(len(it))) for it in (data, array))
+        if len(array) == len(data) and (not counts_rows or array.index.isin(data.index).all()):
             raise DataError(
-                f"The {role} has the table's index in another order. Align it, as with "
-                ".loc[table.index], or pass .to_numpy() to match rows by position."
+                f"The {role} and the table differ in their index, or in its order. Align them, as "
+                "with .loc[table.index], or pass .to_numpy() to match rows by position."
             )
 
 
@@ -160,15 +164,27 @@ def _check_size(inputs: Mapping[str, Input], pairs: Pairs, intercept: bool, n_cl
         for name, column in inputs.items()
     }
     widths |= {f"{a}:{b}": widths[a] * widths[b] for a, b in pairs}
-    check_coefficients(sum(widths.values()) + intercept, n_classes, widths.items())
-
-
-def check_coefficients(n_terms: int, n_classes: int, widths: Iterable[tuple[str, int]]) -> None:
-    if n_terms * (n_classes - 1) <= MOST_COEFFICIENTS:
-        return
-    widest = sorted(widths, key=lambda item: -item[1])[:3]
+    n_terms = sum(widths.values()) + intercept
+    coefficients = n_terms * (n_classes - 1)
+    if coefficients > MOST_COEFFICIENTS:
+        excess = (
+            f"{coefficients:,} coefficients ({n_terms:,} terms, {n_classes:,} classes), and the "
+            f"limit is {MOST_COEFFICIENTS:,}"
+        )
+    else:
+        # The sums also cover each reference and fall-back state, which multiply in interactions.
+        slots = {name: widths[name] + 2 * isinstance(c, StateInput) for name, c in inputs.items()}
+        size = (1 + sum(slots.values()) + sum(slots[a] * slots[b] for a, b in pairs)) * (
+            n_classes - 1
+        )
+        if size <= _MOST_SUMS:
+            return
+        excess = (
+            f"a Hessian of {size:,} rows, with reference states counted, and the limit is "
+            f"{_MOST_SUMS:,}. Pass two-valued columns as numbers"
+        )
+    widest = sorted(widths.items(), key=lambda item: -item[1])[:3]
     raise LimitError(
-        f"This fit needs {n_terms * (n_classes - 1):,} coefficients ({n_terms:,} terms, "
-        f"{n_classes:,} classes), and the limit is {MOST_COEFFICIENTS:,}. The widest columns are "
+        f"This fit needs {excess}. The widest columns are "
         f"{listing(f'{quoted(name)} ({width:,})' for name, width in widest)}. {NARROWING}"
     )

@@ -6,6 +6,7 @@ from itertools import compress
 import numpy as np
 from msgspec import Struct
 
+from oddsmith.encoding.encoding import Encoding
 from oddsmith.encoding.response import Response
 from oddsmith.errors import OddsmithError
 from oddsmith.fitting.start import Groundwork
@@ -44,7 +45,7 @@ def alias_notes(ground: Groundwork, dropped: list[int]) -> list[Note]:
         return []
     encoding, gone = ground.encoding, set(dropped)
     groups: dict[tuple[int, ...], list[int]] = {}
-    for slot, vector in zip(ground.aliased, ground.aliases.T, strict=True):
+    for slot, vector in zip(ground.aliases.slots, ground.aliases.vectors.T, strict=True):
         if slot in gone:
             causes = [cause for cause in np.flatnonzero(vector).tolist() if cause not in (slot, 0)]
             groups.setdefault(tuple(causes), []).append(slot)
@@ -64,8 +65,8 @@ def alias_notes(ground: Groundwork, dropped: list[int]) -> list[Note]:
 
 def is_too_wide(ground: Groundwork) -> bool:
     """Whether terms look aliased only because the rows have run out."""
-    design, rank = ground.design, len(ground.candidates) - len(ground.aliased)
-    if not ground.aliased:
+    design, rank = ground.design, len(ground.candidates) - len(ground.aliases.slots)
+    if not ground.aliases.slots:
         return False
     if rank <= _FEW_TERMS and len(ground.candidates) <= max(design.n_rows, design.total):
         return False
@@ -121,9 +122,7 @@ def _by_single_terms(
     if not slots and not len(suspects):
         return None
     columns = encoding.columns_of([*suspects.tolist(), *slots])
-    phrases = [
-        f"a cut in {quoted(encoding.name(slot))} splits the classes" for slot in suspects
-    ] + phrases
+    phrases = [_cut_phrase(encoding, slot) for slot in suspects] + phrases
     leaks = [*encoding.columns_of([s for s in deciding if len(encoding.slots[s]) == 1]), *leaks]
     return Separation(
         f"There is separation by {names(columns, 30)}: {listing(phrases, 6)}.",
@@ -132,12 +131,19 @@ def _by_single_terms(
     )
 
 
-def explain_separation(ground: Groundwork, kept: list[int], direction: Floats) -> Separation:
+def _cut_phrase(encoding: Encoding, slot: int) -> str:
+    name = quoted(encoding.name(slot))
+    if all(atom.role == "missing" for atom in encoding.slots[slot]):
+        return f"the rows with {name}, or those without, lack a class"
+    return f"some class never occurs beyond a certain value of {name}"
+
+
+def explain_separation(ground: Groundwork, kept: list[int], found: Separated) -> Separation:
     """Name the fewest columns that account for a separating direction."""
     encoding = ground.encoding
     if encoding.intercept and (single := _by_single_terms(ground, [], [], [])) is not None:
         return single
-    sizes = np.abs(direction).max(axis=0) * ground.start.scales
+    sizes = np.abs(found.direction).max(axis=0) * ground.start.scales
     involved = [
         slot
         for slot in np.argsort(-sizes).tolist()
@@ -154,12 +160,19 @@ def explain_separation(ground: Groundwork, kept: list[int], direction: Floats) -
         f"There is separation by {names(columns, 30)}{together}: "
         "some rows can be predicted without error."
     )
+    if not found.proven:
+        cause = (
+            f"There is separation by {names(columns, 30)}, to within rounding: some effects rest "
+            "only on rows that are predicted without error."
+        )
     return Separation(cause, tuple(columns), [])
 
 
 def _separate(ground: Groundwork, kept: list[int], columns: set[str]) -> bool:
     slots, start = ground.encoding.slots, ground.start
     active = [slot for slot in kept if all(atom.column in columns for atom in slots[slot])]
+    if not active:
+        return False
     try:
         solve(start.sample, Problem(np.array(active)), start)
     except Separated:

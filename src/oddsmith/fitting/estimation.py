@@ -52,7 +52,7 @@ def estimate(
             notes.append(Note("prior", tuple(ground.encoding.by_name), f"{cause} {_WEAK_PRIOR}"))
             return _with_prior(ground, None, [], notes)
 
-    aliased = set(ground.aliased)
+    aliased = set(ground.aliases.slots)
     kept = [slot for slot in ground.candidates if slot not in aliased]
     if method == "firth":
         return _unpenalised(ground, kept, True, notes)
@@ -61,11 +61,11 @@ def estimate(
         try:
             return _unpenalised(ground, kept, False, notes)
         except Separated as separated:
-            found = diagnosis.explain_separation(ground, kept, separated.direction)
+            found = diagnosis.explain_separation(ground, kept, separated)
     if method == "ml":
         raise SeparationError(
-            f"{found.cause} No maximum likelihood estimate exists. Use method='auto' or 'firth', "
-            "or leave the column out."
+            f"{found.cause} Maximum likelihood has no finite answer. Use method='auto' or "
+            "'firth', or leave the column out."
         )
     notes += found.leak_notes(response.target.name)
     slots, layout = ground.encoding.slots, ground.design.layout
@@ -76,11 +76,11 @@ def estimate(
         )
         notes.append(Note("prior", found.columns, f"{found.cause} {reason} {_WEAK_PRIOR}"))
         # The prior covers every state, but a number that repeats others would count twice.
-        repeats = [s for s in ground.aliased if s < layout.n_dense and slots[s][0].role == "value"]
+        repeats = [
+            s for s in ground.aliases.slots if s < layout.n_dense and slots[s][0].role == "value"
+        ]
         return _with_prior(ground, None, repeats, notes)
-    message = (
-        f"{found.cause} No maximum likelihood estimate exists, so this is Firth's, which is finite."
-    )
+    message = f"{found.cause} Maximum likelihood has no finite answer, so Firth's method is used."
     notes.append(Note("separation", found.columns, message))
     return _unpenalised(ground, kept, True, notes)
 
@@ -88,9 +88,12 @@ def estimate(
 def _unpenalised(
     ground: Groundwork, kept: list[int], firth: bool, notes: list[Note]
 ) -> tuple[Estimate, Matrices]:
-    solution = solve(ground.design, Problem(np.array(kept), firth=firth), ground.start)
-    notes += diagnosis.alias_notes(ground, ground.aliased)
-    return _result(ground, solution, "firth" if firth else "ml", None, kept, ground.aliased)
+    problem, basis = Problem(np.array(kept), firth=firth), ground.basis
+    solution = (
+        solve(ground.design, problem, ground.start) if basis is None else basis.solve(problem)
+    )
+    notes += diagnosis.alias_notes(ground, ground.aliases.slots)
+    return _result(ground, solution, "firth" if firth else "ml", None, kept, ground.aliases.slots)
 
 
 def _with_prior(
@@ -130,9 +133,9 @@ def _result(
 ) -> tuple[Estimate, Matrices]:
     encoding, gone = ground.encoding, set(dropped)
     terms = encoding.in_reading_order([slot for slot in ground.candidates if slot not in gone])
-    aliases = ground.aliases
-    if len(dropped) < len(ground.aliased):
-        aliases = aliases[:, [slot in gone for slot in ground.aliased]]
+    aliases = ground.aliases.vectors
+    if len(dropped) < len(ground.aliases.slots):
+        aliases = aliases[:, [slot in gone for slot in ground.aliases.slots]]
     to_raw = to_terms(encoding, active, terms, aliases)
     weights, size = solution.weights.take(active, axis=1), len(active)
     variances = [

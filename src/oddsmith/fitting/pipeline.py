@@ -82,7 +82,9 @@ def fit(
 
     with progress.shown("Reading"), single_threaded_blas:
         table = read(data, arguments.column_names(target, weights, offset))
-        notes = list(table.notes)
+        notes = [
+            note for note in table.notes if note.kind != "empty rows"
+        ]  # They matter to scores.
         specs, pairs = arguments.specs_of(table, columns), arguments.pairs_of(table, interactions)
         references = arguments.by_column(table, reference, "reference")
 
@@ -99,9 +101,14 @@ def fit(
             learned.inputs, references, request, pairs, intercept, len(outcomes.class_totals), notes
         )
 
-        if table.positional:
-            description = replace(description, array_width=len(table.columns))
-        encoding = Encoding(description)
+        encoding = Encoding(
+            replace(
+                description,
+                array_width=len(table.columns) if table.positional else None,
+                decimal_mark=table.decimal_mark if table.untyped else None,
+                constants=learned.constants,
+            )
+        )
 
         groundwork = prepare(_design(encoding, learned, outcomes), encoding, learned, outcomes)
         result, matrices = estimate(groundwork, response, method, penalty, notes)

@@ -1,7 +1,6 @@
 """What every estimate starts from: the null model, a subsample, and the aliased terms."""
 
 import math
-from collections.abc import Iterable
 
 import numpy as np
 from msgspec import Struct
@@ -10,8 +9,8 @@ from oddsmith.encoding.encoding import Encoding
 from oddsmith.encoding.learn import Learned
 from oddsmith.encoding.replay import EncodedBatch
 from oddsmith.encoding.response import Outcomes
+from oddsmith.fitting.aliasing import Aliases, Basis, find_aliases, hold_on_all_rows, near_aliases
 from oddsmith.native import Floats
-from oddsmith.solver.algebra import Dependence, dependence, square
 from oddsmith.solver.blocks import Block, Layout
 from oddsmith.solver.dense import Dense
 from oddsmith.solver.design import (
@@ -21,7 +20,7 @@ from oddsmith.solver.design import (
     sample_size,
     subsample,
 )
-from oddsmith.solver.likelihood import Derivatives, derivatives
+from oddsmith.solver.likelihood import derivatives
 from oddsmith.solver.objective import Problem
 from oddsmith.solver.schedule import Start, solve
 
@@ -33,10 +32,11 @@ class Groundwork(Struct, frozen=True):
     null_log_likelihood: float
     n_rows: int
     state_counts: Floats  # (classes, states)
-    #: The slots that can be terms, and those of them that earlier ones determine.
+    #: The slots that can be terms, and those of them that others determine.
     candidates: list[int]
-    aliased: list[int]
-    aliases: Floats  # (slots, aliased): combinations of slots that are zero on every row
+    aliases: Aliases
+    #: Where numbers nearly repeat one another, the design to solve on without a prior.
+    basis: Basis | None
     null_shares: dict[str, float]
     thin_states: list[str]
 
@@ -49,20 +49,29 @@ def prepare(design: Design, encoding: Encoding, learned: Learned, outcomes: Outc
     if not encoding.intercept:
         weights[:, 0] = 0.0
 
+    def start_on(sample: Design) -> Start:
+        return Start(
+            weights, sample, derivatives(sample, weights, True), np.array(encoding.scales())
+        )
+
     sample = design
     if size := sample_size(design.n_rows, len(candidates) * len(weights)):
         sample = subsample(design, size, counts, _emphasis(design, encoding, learned, size))
-    sums = derivatives(sample, weights, information=True)
-    found = _aliased(sums, candidates)
-    if sample is not design and not _holds_on_all_rows(design, found, candidates, sums):
-        sample, sums = design, derivatives(design, weights, information=True)
-        found = _aliased(sums, candidates)
+    start = start_on(sample)
+    aliases = find_aliases(start, candidates)
+    if sample is not design and not hold_on_all_rows(aliases, design, start):
+        start = start_on(design)
+        aliases = find_aliases(start, candidates)
 
-    aliases = np.zeros((layout.n_slots, len(found.dependent)))
-    if aliases.size:
-        aliases[candidates] = found.null_vectors
-    start = Start(weights, sample, sums, np.array(encoding.scales()))
-    aliased = [candidates[position] for position in found.dependent]
+    basis = None
+    if aliases.slots and len(candidates) < design.n_rows:
+        near = near_aliases(aliases, encoding, learned.coverage, start)
+        if near.slots:
+            # The differences go last, so that no slot which they are made from is dropped.
+            rank = dict.fromkeys(aliases.slots, 2) | dict.fromkeys(near.slots, 1)
+            basis = Basis(design, start, near)
+            aliases = basis.aliases(sorted(candidates, key=lambda slot: rank.get(slot, 0)))
+
     total = design.total
     null_shares = {
         c.name: 1 - learned.coverage[c.name].weight / total
@@ -78,41 +87,11 @@ def prepare(design: Design, encoding: Encoding, learned: Learned, outcomes: Outc
         outcomes.n_rows,
         counts,
         candidates,
-        aliased,
         aliases,
+        basis,
         null_shares,
         thin,
     )
-
-
-def _gram(sums: Derivatives) -> Floats:
-    """The first class's block of the information: X'WX with positive weights."""
-    assert sums.information is not None
-    slots = sums.gradient.shape[1]
-    return sums.information[:slots, :slots]
-
-
-def _aliased(sums: Derivatives, candidates: list[int]) -> Dependence:
-    return dependence(square(_gram(sums), np.array(candidates)))
-
-
-def _holds_on_all_rows(
-    design: Design, found: Dependence, candidates: list[int], sums: Derivatives
-) -> bool:
-    """Whether a subsample's aliases are the table's. One random mixture of them tells."""
-    if not len(found.dependent):
-        return True
-    sizes = np.sqrt(_gram(sums).diagonal()[candidates])
-    sizes = np.linalg.norm(found.null_vectors * sizes[:, None], axis=0)
-    shares = np.random.default_rng(0).uniform(1, 2, len(sizes)) / np.where(sizes > 0, sizes, 1e-100)
-    mixture = np.zeros(design.layout.n_slots)
-    mixture[candidates] = found.null_vectors @ shares
-    first, total = design.class_totals[1], design.total
-
-    def squares(blocks: Iterable[Block]) -> float:
-        return sum(float(b.amounts @ b.times(mixture) ** 2) for b in blocks)
-
-    return design.sum(squares) * first * (total - first) / total**2 < 1e-12
 
 
 def _emphasis(design: Design, encoding: Encoding, learned: Learned, size: int) -> Floats | None:

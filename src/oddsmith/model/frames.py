@@ -19,6 +19,8 @@ def score(model: Model, data: Any, keep: Sequence[str] = (), *, offset: Any = No
 
     A pandas, Arrow or lazy Polars table gives one of its own kind. All else gives a Polars frame.
     """
+    if not isinstance(model, Model):
+        raise DataError("`score` takes a Model first. Open a saved one with oddsmith.load(path).")
     keep = [keep] if isinstance(keep, str) else list(keep)
     if isinstance(data, pl.LazyFrame):
         if not (offset is None or isinstance(offset, str)):

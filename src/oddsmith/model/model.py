@@ -9,6 +9,7 @@ from typing import Any, Literal
 
 import numpy as np
 import polars as pl
+from msgspec.structs import astuple
 from numpy.typing import NDArray
 
 from oddsmith.encoding.encoding import Encoding
@@ -49,6 +50,10 @@ class Model:
         matrices: Matrices | None,
         notes: Iterable[Note],
     ) -> None:
+        for part in (estimate, matrices):
+            for value in astuple(part) if part is not None else ():
+                if isinstance(value, np.ndarray):
+                    value.flags.writeable = False
         vars(self).update(
             encoding=encoding,
             response=response,
@@ -103,11 +108,11 @@ class Model:
 
     @property
     def coefficients(self) -> Floats:
-        return _read_only(self.estimate.coefficients)
+        return self.estimate.coefficients
 
     @property
     def standard_errors(self) -> Floats:
-        return _read_only(self.estimate.standard_errors)
+        return self.estimate.standard_errors
 
     @cached_property
     def covariance(self) -> Floats:

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import polars as pl
+from msgspec.structs import replace
 
 from oddsmith import progress
 from oddsmith.encoding import text_types
@@ -46,6 +47,8 @@ class Scorer:
         if isinstance(data, Table):
             return data
         table = read(data, self.needed)
+        if table.decimal_mark is None:
+            table = replace(table, decimal_mark=self.encoding.description.decimal_mark)
         if table.positional:
             self._check_width(table)
         for note in table.notes:

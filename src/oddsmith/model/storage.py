@@ -141,7 +141,34 @@ def encode(parts: Parts) -> bytes:
 
 
 def decode(content: bytes, source: str) -> Parts:
-    document = _checked(content, source)
+    fields = _fields(content, source)
+    try:
+        parts = _parts(msgspec.convert(fields, _Document))
+        _check_sizes(parts)
+    except (msgspec.ValidationError, ValueError, LookupError) as error:
+        raise ModelFileError(f"{source} is not a valid model: {error}. Fit it again.") from error
+    return parts
+
+
+def _check_sizes(parts: Parts) -> None:
+    """The kernels trust these sizes, and anyone can work out a digest."""
+    encoding, response, estimate, matrices, _ = parts
+    layout, modelled = encoding.layout, len(response.classes) - 1
+    free = modelled * len(estimate.active)
+    agree = (
+        len(encoding.by_name) == len(encoding.description.inputs)
+        and layout.n_states < 2**16
+        and all(0 <= c.reference < len(c.states) for c in [response.target, *encoding.discrete])
+        and all(0 <= slot < layout.n_slots for slot in estimate.active + estimate.terms)
+        and estimate.weights.shape == (modelled, len(estimate.active))
+        and estimate.coefficients.shape == (modelled, len(estimate.terms))
+        and (matrices is None or matrices.covariance.shape == (free, free))
+    )
+    if not agree:
+        raise ValueError("its parts disagree")
+
+
+def _parts(document: _Document) -> Parts:
     terms, packed = document.coefficients, document.matrices
     estimate = Estimate(
         method=document.method,
@@ -170,7 +197,7 @@ def decode(content: bytes, source: str) -> Parts:
     return Parts(Encoding(document.encoding), document.response, estimate, matrices, document.notes)
 
 
-def _checked(content: bytes, source: str) -> _Document:
+def _fields(content: bytes, source: str) -> dict[str, Any]:
     try:
         fields = json.loads(content)
     except (ValueError, RecursionError) as error:
@@ -190,10 +217,7 @@ def _checked(content: bytes, source: str) -> _Document:
         raise ModelFileError(
             f"{source} was edited or damaged after it was saved. Restore it, or fit again."
         )
-    try:
-        return msgspec.convert(fields, _Document)
-    except msgspec.ValidationError as error:
-        raise ModelFileError(f"{source} is not a valid model: {error}. Fit it again.") from error
+    return fields
 
 
 def _digest(fields: dict[str, Any]) -> str:

@@ -88,8 +88,11 @@ class Dense(Struct, frozen=True):
         matrix = values.ctypes.data + 8 * n_rows, 1, n_rows
         return cls(None, NO_PLACES, np.zeros((n_numbers, 3)), NO_PLACES.ravel(), matrix, values)
 
+    def __reduce__(self) -> Any:
+        raise TypeError("Addresses mean nothing in another process. Send the columns instead.")
+
     def values(self, start: int, stop: int) -> Floats:
-        """(slots, rows): the constant, then the centred numbers."""
+        """(slots, rows): the constant, then the centred numbers. Loaded ones come whole."""
         if self.loaded is not None:
             return self.loaded
         out = np.empty((len(self.places) + 1, stop - start))

@@ -20,8 +20,10 @@ _DECIDED = 25.0  # a margin that leaves the other class a probability of 1e-11
 
 
 class Separated(Exception):  # noqa: N818  A finding, which the caller acts on.
-    def __init__(self, direction: Floats) -> None:
+    def __init__(self, direction: Floats, proven: bool = True) -> None:
         self.direction = direction  # (classes - 1, slots)
+        #: Otherwise the likelihood is only flat along the direction, to within rounding.
+        self.proven = proven
 
 
 def check_position(objective: Objective, position: Floats) -> None:
@@ -33,7 +35,9 @@ def check_position(objective: Objective, position: Floats) -> None:
     gram = _gram_of_ties(objective.design, weights, _DECIDED, with_offset=True)
     found = dependence(objective.restricted(gram))
     if len(found.dependent):
-        raise Separated(objective.weights(found.null_vectors @ position[found.dependent]))
+        raise Separated(
+            objective.weights(found.null_vectors @ position[found.dependent]), proven=False
+        )
 
 
 def check_direction(objective: Objective, step: Floats) -> None:

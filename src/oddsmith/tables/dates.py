@@ -10,8 +10,11 @@ from oddsmith.notes import quoted
 _MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 DATE_SHAPE = (
     r"(?i)^\s*(?:\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4}|\d\d?/\d\d?/\d\d|\d\d\.\d\d\.\d\d"
-    rf"|\d\d?[- ]{_MONTH}[- ](?:\d\d)?\d\d|{_MONTH} \d\d?,? \d{{4}})(?:,?[ T]\d\d?:\d\d.*)?\s*$"
+    rf"|\d\d?[- ]{_MONTH}[- ](?:\d\d)?\d\d|\d\d{_MONTH}\d{{4}}"
+    rf"|{_MONTH} \d\d?,? \d{{4}})(?:,?[ T]\d\d?:\d\d.*)?\s*$"
 )
+# Other two-digit years are read as 1969 to 2039.
+_DOUBTFUL_YEAR = r"^\d\d?-\w+-([45]\d|6[0-8])( |$)"
 _TIMES = ("", " %H:%M:%S%.f", " %H:%M", " %I:%M:%S %p", " %I:%M %p", " %H:%M:%S%.f%#z", " %H:%M%#z")
 
 
@@ -30,13 +33,18 @@ def read_dates(text: pl.Series, name: str, day_first: bool | None) -> tuple[pl.S
         .str.replace(r"(\d),?[T ](\d\d?:)", "$1 $2")
         .str.replace(r" ?(Z|UTC)$", "+00:00")
         .str.replace(r"^(\d+)[/.](\d+)[/.]", "$1-$2-")
-        .str.replace(r"^(\d+) ([A-Za-z]+) ", "$1-$2-")
+        .str.replace(r"^(\d+) ?([A-Za-z]+) ?", "$1-$2-")
         .str.replace(r"^([A-Za-z]+) (\d+),? ", "$2-$1-")
         .str.replace(r"^(\d+-[A-Za-z]{3})[A-Za-z]*", "$1")
     )
     clean = (
         text.to_frame().select(pl.when(pl.first().str.contains(DATE_SHAPE)).then(cell)).to_series()
     )
+    if len(rows := clean.str.contains(_DOUBTFUL_YEAR).arg_true()):
+        raise DataError(
+            f"In column {quoted(name)}, the year of {quoted(text[rows[0]])} in row "
+            f"{rows[0] + 1:,} could be in either century. Write years with four digits."
+        )
     sure = _parse(clean, r"^\d{4}-", "%Y-%m-%d")
     sure = sure.fill_null(_parse_with_year_last(clean, r"\d\d?-[A-Za-z]+", "%d-%b"))
     days, months = (_parse_with_year_last(clean, r"\d\d?-\d\d?", f) for f in ("%d-%m", "%m-%d"))

@@ -12,11 +12,14 @@ import chardet
 import polars as pl
 
 from oddsmith.errors import DataError
+from oddsmith.notes import quoted
 from oddsmith.tables.grid import HEAD_ROWS, find_header, table_from_grid
 from oddsmith.tables.numerals import evident_decimal_mark
 from oddsmith.tables.table import Table
 
 SEPARATORS = ",;\t|"
+# Among all code pages, a table's few accents are too little to go on.
+_ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
 _HEAD_CHARACTERS = 1 << 20
 _FENCE = re.compile(r"\A\s*```\w*\n(.*)```\s*\Z", re.DOTALL)
 
@@ -35,13 +38,18 @@ def read_delimited(content: bytes, source: str, wanted: Collection[str]) -> Tabl
     head = text[:_HEAD_CHARACTERS]
     layout = max((_layout(head, s, wanted) for s in SEPARATORS), key=lambda it: it.plausibility)
     mark = evident_decimal_mark(cell for row in layout.first_rows for cell in row)
-    if mark is None and layout.separator == ",":
+    if mark is None and layout.separator != ";":
         mark = "."
-    return table_from_grid(layout.header, _body(text, layout, source), source, mark)
+    body = _body(text, layout, source)
+    if '"' in text and body.width > 1:
+        _refuse_swallowed_rows(body, layout, source)
+    return table_from_grid(layout.header, body, source, mark)
 
 
 def _decode(content: bytes, source: str) -> str:
-    encoding = chardet.detect(content, max_bytes=max(1, len(content)))["encoding"]
+    encoding = chardet.detect(
+        content, max_bytes=max(1, len(content)), include_encodings=_ENCODINGS
+    )["encoding"]
     try:
         return content.decode(encoding or "utf-8")
     except UnicodeDecodeError as error:
@@ -92,6 +100,20 @@ def _body(text: str, layout: _Layout, source: str) -> pl.DataFrame:
         except pl.exceptions.PolarsError:
             pass
     return pl.DataFrame(_rows(text, layout, source), schema=schema, orient="row")
+
+
+def _refuse_swallowed_rows(body: pl.DataFrame, layout: _Layout, source: str) -> None:
+    """Two stray quotes make valid CSV of the rows between them."""
+    other, separator = f"[^{layout.separator}\\n]*", f"[{layout.separator}]"
+    whole_row = rf"\n{other}(?:{separator}{other}){{{min(body.width, 500) - 1}}}\n"
+    for name, series in zip(layout.header, body, strict=True):
+        if series.str.contains("\n", literal=True).any() and len(
+            rows := series.str.contains(whole_row).arg_true()
+        ):
+            raise DataError(
+                f"In {source}, the cell of {quoted(name)} in row {rows[0] + 1:,} opens a quote "
+                'that takes in whole rows. Close it, and write a quote inside a cell as "".'
+            )
 
 
 def _rows(text: str, layout: _Layout, source: str) -> list[list[str]]:

@@ -34,7 +34,7 @@ def from_memory(data: Any) -> Table:
     if isinstance(data, pl.LazyFrame):
         data = data.collect()
     if isinstance(data, pl.DataFrame):
-        return Table({series.name: PolarsColumn(series) for series in data}, data.height)
+        return Table({series.name: column_of(series) for series in data}, data.height)
     if is_instance(data, "pandas", "DataFrame"):
         return table_of((str(name), column_of(series)) for name, series in data.items())
     if is_instance(data, "pyarrow", "Table", "RecordBatch"):
@@ -89,7 +89,7 @@ def column_of(values: Any) -> Column:
             values if values.dtype.isnative else values.astype(values.dtype.newbyteorder())
         )
     if isinstance(values, pl.Series):
-        return PolarsColumn(values)
+        return PolarsColumn(values.alias(""))  # Polars would take a name like ^a$ for a pattern.
     if is_instance(values, "pandas", "Series"):
         return _from_pandas(values)
     if is_instance(values, "pandas", "Index", "Categorical") or hasattr(values, "isna"):

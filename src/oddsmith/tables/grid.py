@@ -8,7 +8,7 @@ import polars as pl
 from msgspec.structs import replace
 
 from oddsmith.errors import DataError
-from oddsmith.notes import Note
+from oddsmith.notes import Note, counted
 from oddsmith.tables.columns import PolarsColumn
 from oddsmith.tables.frames import table_of
 from oddsmith.tables.numerals import read_numerals
@@ -40,11 +40,14 @@ def table_from_grid(
     """`body` holds the text below the header, with a column for each cell of the header."""
     if not any(name.strip() for name in header):
         raise DataError(f"{source} is empty. It needs a row of column names and rows of data.")
-    body = _without_empty_rows(body)
+    body, gaps = _without_empty_rows(body)
     notes: tuple[Note, ...] = ()
+    if gaps:
+        message = f"Skipped {counted(gaps, 'empty row')} between the rows of {source}."
+        notes += (Note("empty rows", (), message),)
     if _ends_in_totals(body, decimal_mark):
         body = body.head(-1)
-        notes = (Note("totals", (), f"The last row of {source} holds totals and was left out."),)
+        notes += (Note("totals", (), f"The last row of {source} holds totals and was left out."),)
     named = [
         (name.strip() or f"Unnamed: {position}", PolarsColumn(series))
         for position, (name, series) in enumerate(zip(header, body, strict=True))
@@ -53,17 +56,19 @@ def table_from_grid(
     return replace(table_of(named, source), untyped=True, decimal_mark=decimal_mark, notes=notes)
 
 
-def _without_empty_rows(body: pl.DataFrame) -> pl.DataFrame:
+def _without_empty_rows(body: pl.DataFrame) -> tuple[pl.DataFrame, int]:
+    """With the number of those that stood between other rows, and so shift the scores."""
     empty = None
     for series in body:
         blank = (series.str.strip_chars() == "").fill_null(True)
         empty = blank if empty is None else empty & blank
         if not empty.any():
-            return body
+            return body, 0
     assert empty is not None
+    trailing = empty.reverse().cum_min().reverse()
     if body.width == 1:  # Here an empty line is a null, unless nothing follows it.
-        return body.filter(~empty.reverse().cum_min().reverse())
-    return body.filter(~empty)
+        return body.filter(~trailing), 0
+    return body.filter(~empty), int((empty & ~trailing & ~empty.cum_min()).sum())
 
 
 def _ends_in_totals(body: pl.DataFrame, decimal_mark: str | None) -> bool:

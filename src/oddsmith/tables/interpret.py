@@ -9,13 +9,13 @@ import polars as pl
 from oddsmith.errors import DataError
 from oddsmith.notes import quoted
 from oddsmith.tables.dates import DATE_SHAPE, looks_like_date, read_dates
-from oddsmith.tables.numerals import NULL_WORDS, read_numerals
+from oddsmith.tables.numerals import CURRENCY, NULL_WORDS, read_numerals
 
 MOSTLY = 0.95
 FEW_VALUES = 20
 TRUE_WORDS, FALSE_WORDS = ("true", "1", "1.0", "yes", "y"), ("false", "0", "0.0", "no", "n")
 _NUMBER_START = re.compile(r"\s*[-+(\N{MINUS SIGN}]?[$€£¥₹]? ?[-.,]?\d")
-_NUMBER_AND_UNIT = r"^\s*[+-]?\d[\d.,]*\s*(%|[^\d\s.,+-][^\d]{0,11})$"
+_NUMBER_AND_UNIT = r"^\s*[+-]?\d[\d.,]*(\s*%|\s+[^\d\s.,+-][^\d]{0,11}|[a-zµ°][^\d]{0,3})$"
 
 
 @dataclass(frozen=True, slots=True)
@@ -73,6 +73,10 @@ def interpret(text: pl.Series, name: str, decimal_mark: str | None, strict: bool
         if units.drop_nulls().n_unique() == 1 and with_unit + numeric_share > MOSTLY:
             stray = cells.is_in(spellings.filter(units.is_not_null()).implode())
             _refuse(text, name, stray, "a bare number", "Move the unit into the column's name")
+        words = len(spellings) - len(numeric)
+        is_measured = len(numeric) > FEW_VALUES and numeric.str.contains(r"\d[.,]\d").any()
+        if is_measured and 0 < words <= 2 and not _has_codes(numeric, None):
+            _refuse(text, name, ~cells.is_in(numeric.implode()), "a number")  # placeholders
     return Reading(text, partly_numbers=0.5 < numeric_share < 1)
 
 
@@ -91,9 +95,13 @@ def as_numbers(text: pl.Series, name: str, decimal_mark: str | None) -> pl.Serie
     elif decimal_mark is None and not point.equals(comma):
         row = point.ne_missing(comma).arg_true()[0]
         raise DataError(
-            f"In column {quoted(name)}, the comma of {quoted(text[row])} in row {row + 1:,} could "
-            "mark decimals or thousands. Write the numbers without thousands marks, as in 1234.5."
+            f"In column {quoted(name)}, the mark in {quoted(text[row])} of row {row + 1:,} could "
+            "be for decimals or thousands. Write the numbers as in 1234.5, with commas between "
+            "the cells."
         )
+    symbols = cells.str.extract(f"({CURRENCY})")
+    if symbols.drop_nulls().n_unique() > 1:
+        _refuse(text, name, symbols != symbols.drop_nulls()[0], "one currency", "Convert it")
     values = comma if decimal_mark == "," else point
     if values.null_count() > cells.null_count():
         _refuse(text, name, values.is_null() & cells.is_not_null(), "a number")
@@ -118,7 +126,7 @@ def _plain_numbers(text: pl.Series, decimal_mark: str | None) -> pl.Series | Non
         if whole.null_count() == text.null_count():
             return whole
     values = text.cast(pl.Float64, strict=False)
-    if values.null_count() > text.null_count() or decimal_mark == ",":
+    if values.null_count() > text.null_count() or decimal_mark != ".":
         return None
     return _whole_if_possible(values.fill_nan(None))
 
@@ -154,5 +162,6 @@ def _refuse(
     others = f" ({len(rows):,} cells are like it)" if len(rows) > 1 else ""
     raise DataError(
         f"Column {quoted(name)} has {quoted(text[rows[0]])} in row {rows[0] + 1:,}, where "
-        f"{expected} is expected{others}. {remedy}, or fit with the column set to discrete."
+        f"{expected} is expected{others}. {remedy}. If the column holds labels, fit with it set "
+        "to discrete."
     )

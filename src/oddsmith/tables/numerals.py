@@ -5,8 +5,8 @@ from collections.abc import Iterable
 
 import polars as pl
 
-NULL_WORDS = ["", "na", "n/a", "#n/a", "null", "nan", "?"]
-_CURRENCY = "[$€£¥₹]"
+NULL_WORDS = ["", "na", "n/a", "#n/a", "null", "nan", "?", ".", "\\n", "<na>"]
+CURRENCY = "[$€£¥₹]"
 
 
 def _grammar(mark: str) -> str:
@@ -26,8 +26,8 @@ def read_numerals(text: pl.Series, mark: str) -> pl.Series:
         .str.normalize("NFKC")
         .str.strip_chars()
         .str.replace_many(["\N{MINUS SIGN}", "\N{RIGHT SINGLE QUOTATION MARK}"], ["-", "'"])
-        .str.replace(rf"^\(({_CURRENCY}.*|.*[.,].*)\)$", "-$1")
-        .str.replace(rf"^([+-]?){_CURRENCY} ?| ?{_CURRENCY}$", "$1")
+        .str.replace(rf"^\(({CURRENCY}.*|.*[.,].*)\)$", "-$1")
+        .str.replace(rf"^([+-]?){CURRENCY} ?| ?{CURRENCY}$", "$1")
     )
     clean = text.to_frame().select(cell)
     digits = pl.first().str.replace_all(rf"[^\d{mark}eE+-]", "").str.replace(",", ".", literal=True)

@@ -14,10 +14,9 @@ from msgspec.structs import replace
 from oddsmith import progress
 from oddsmith.errors import DataError
 from oddsmith.notes import names, quoted
-from oddsmith.tables.columns import PolarsColumn
 from oddsmith.tables.delimited import read_delimited
 from oddsmith.tables.excel import read_excel
-from oddsmith.tables.frames import from_memory
+from oddsmith.tables.frames import column_of, from_memory
 from oddsmith.tables.table import Table
 
 _ZIP, _OLD_EXCEL, _GZIP, _PARQUET = b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"\x1f\x8b", b"PAR1"
@@ -85,12 +84,15 @@ def _stacked(tables: list[Table]) -> Table:
             pl.DataFrame({name: table.columns[key].series() for key, name in own.items()})
         )
     stacked = pl.concat(frames, how="vertical_relaxed")
-    marks = {table.decimal_mark for table in tables}
+    marks = {table.decimal_mark for table in tables} - {None}
+    if marks >= {".", ","}:
+        comma, point = (next(t.source for t in tables if t.decimal_mark == m) for m in ",.")
+        raise DataError(f"{comma} has decimal commas and {point} does not. Save them alike.")
     return Table(
-        {name: PolarsColumn(stacked[name]) for name in first.columns},
+        {name: column_of(stacked[name]) for name in first.columns},
         stacked.height,
         f"{first.source} and the files read with it",
         first.untyped,
-        marks.pop() if len(marks) == 1 else None,
+        marks.pop() if marks else None,
         notes=tuple(note for table in tables for note in table.notes),
     )
