@@ -16,7 +16,7 @@ Scorer = Callable[[Inputs], np.ndarray]
 
 
 class UnsupportedError(Exception):
-    """The library has no model for this workload."""
+    """The library cannot fit this workload."""
 
 
 def oddsmith(inputs: Inputs, target: np.ndarray) -> Scorer:
@@ -31,19 +31,23 @@ def _discrete(frame: pd.DataFrame) -> list[str]:
     return list(frame.select_dtypes(exclude="number"))
 
 
-def _preparation(inputs: Inputs, dense: bool):
+def _is_numeric(inputs: Inputs) -> bool:
+    return isinstance(inputs, np.ndarray) or all(dtype.kind == "f" for dtype in inputs.dtypes)
+
+
+def _preparation(inputs: Inputs):
     from sklearn.compose import ColumnTransformer
     from sklearn.impute import SimpleImputer
     from sklearn.pipeline import make_pipeline
     from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
-    if isinstance(inputs, np.ndarray):
+    if _is_numeric(inputs):
         return StandardScaler()
     numbers = inputs.select_dtypes("number")
     scale = StandardScaler()
     if numbers.head(1000).isna().any(axis=None):
         scale = make_pipeline(SimpleImputer(add_indicator=True), scale)
-    one_hot = OneHotEncoder(drop="first", sparse_output=not dense)
+    one_hot = OneHotEncoder(drop="first")
     return ColumnTransformer(
         [("numbers", scale, list(numbers)), ("states", one_hot, _discrete(inputs))]
     )
@@ -53,7 +57,7 @@ def _pipeline(estimator: type, solver: str, inputs: Inputs, target: np.ndarray) 
     from sklearn.pipeline import make_pipeline
 
     model = estimator(C=np.inf, solver=solver, max_iter=1000)
-    return make_pipeline(_preparation(inputs, dense=False), model).fit(inputs, target).predict_proba
+    return make_pipeline(_preparation(inputs), model).fit(inputs, target).predict_proba
 
 
 def scikit_learn(solver: str, inputs: Inputs, target: np.ndarray) -> Scorer:
@@ -72,51 +76,46 @@ def _both_classes(probability: np.ndarray) -> np.ndarray:
     return np.column_stack([1 - probability, probability])
 
 
+def _filled(frame: pd.DataFrame) -> pd.DataFrame:
+    """Categorical columns, and a missing indicator for each number that has nulls."""
+    frame = frame.astype(dict.fromkeys(_discrete(frame), "category"))
+    gaps = [name for name in frame.select_dtypes("float") if frame[name].head(1000).hasnans]
+    flags = {f"{name}_missing": frame[name].isna().astype(float) for name in gaps}
+    return frame.assign(**flags).fillna(dict.fromkeys(gaps, 0.0)) if gaps else frame
+
+
 def glum(inputs: Inputs, target: np.ndarray) -> Scorer:
     from glum import GeneralizedLinearRegressor
 
     if target.max() > 1:
-        raise UnsupportedError
-
-    def prepare(table: Inputs) -> Inputs:
-        if isinstance(table, np.ndarray):
-            return table
-        table = table.astype(dict.fromkeys(_discrete(table), "category"))
-        gaps = [name for name in table.select_dtypes("float") if table[name].head(1000).hasnans]
-        flags = {f"{name}_missing": table[name].isna().astype(float) for name in gaps}
-        return table.assign(**flags).fillna(dict.fromkeys(gaps, 0.0)) if gaps else table
-
-    def fit(alpha: float) -> GeneralizedLinearRegressor:
-        return GeneralizedLinearRegressor(
-            family="binomial", alpha=alpha, drop_first=True, cat_missing_method="convert"
-        ).fit(prepare(inputs), target)
-
-    # Aliased terms stop glum's plain fit, so there it gets a trace of ridge.
-    model = fit(1e-8 if "education_num" in getattr(inputs, "columns", ()) else 0.0)
+        raise UnsupportedError("no multinomial model")
+    prepare = np.asarray if _is_numeric(inputs) else _filled
+    # Aliased terms stop glum's plain fit, so on the census it gets a trace of ridge.
+    alpha = 1e-8 if "education_num" in getattr(inputs, "columns", ()) else 0.0
+    model = GeneralizedLinearRegressor(
+        family="binomial", alpha=alpha, drop_first=True, cat_missing_method="convert"
+    ).fit(prepare(inputs), target)
     return lambda table: _both_classes(model.predict(prepare(table)))
 
 
-def statsmodels(inputs: Inputs, target: np.ndarray) -> Scorer:
-    from statsmodels.discrete.discrete_model import Logit, MNLogit
+def statsmodels(lean: bool, inputs: Inputs, target: np.ndarray) -> Scorer:
+    """`lean` skips its checks for a constant column and for aliased terms."""
+    from statsmodels.api import Logit, MNLogit, add_constant
 
-    if isinstance(inputs, np.ndarray):
-        encode = np.asarray  # Newton's method needs no scaling.
-    else:
-        if (
-            len(inputs) * sum(inputs[name].head(20_000).nunique() for name in _discrete(inputs))
-            > 2e8
-        ):
-            raise UnsupportedError  # Its dense one-hot design would take gigabytes.
-        encode = _preparation(inputs.head(1000), dense=True).fit(inputs).transform
+    numeric = _is_numeric(inputs)
+    if not numeric and len(inputs) > 500_000:
+        raise UnsupportedError("its dense one-hot design would take gigabytes")
 
-    def design(table: Inputs) -> np.ndarray:
-        return np.column_stack([np.ones(len(table)), encode(table)])
+    def design(table: Inputs) -> Inputs:
+        if not numeric:
+            table = pd.get_dummies(_filled(table), drop_first=True, dtype=float)
+        return np.column_stack([np.ones(len(table)), table]) if lean else add_constant(table)
 
     family = Logit if target.max() == 1 else MNLogit
-    result = family(target, design(inputs), check_rank=False).fit(disp=False)
+    result = family(target, design(inputs), check_rank=not lean).fit(disp=False)
     assert result.bse is not None
     if family is MNLogit:
-        return lambda table: result.predict(design(table))
+        return lambda table: np.asarray(result.predict(design(table)))
     return lambda table: _both_classes(result.predict(design(table)))
 
 
@@ -127,5 +126,6 @@ CONTENDERS: dict[str, Callable[[Inputs, np.ndarray], Scorer]] = {
     "intelex-lbfgs": partial(intelex, "lbfgs"),
     "intelex-newton": partial(intelex, "newton-cg"),
     "glum": glum,
-    "statsmodels": statsmodels,
+    "statsmodels": partial(statsmodels, False),
+    "statsmodels-lean": partial(statsmodels, True),
 }

@@ -72,8 +72,8 @@ def report_to(pipe: Connection, workload: str, contender: str) -> None:
     warnings.simplefilter("ignore")
     try:
         pipe.send(measure(workload, contender))
-    except UnsupportedError:
-        pipe.send("does not apply")
+    except UnsupportedError as reason:
+        pipe.send(f"not run: {reason}")
     except Exception as error:
         pipe.send(f"failed: {type(error).__name__}")
 
@@ -98,17 +98,17 @@ def compare(workload: str, contenders: list[str], limit: float) -> None:
     if isinstance(ours, str):
         raise SystemExit(f"oddsmith on {workload}: {ours}")
     print(f"\n{workload} ({ours.input_bytes / 1e6:,.1f} MB)")
-    print(f"  {'':16}{'seconds':>10}{'ratio':>9}{'extra MB':>10}{'log-likelihood gap':>20}")
+    print(f"  {'':18}{'seconds':>10}{'ratio':>9}{'extra MB':>10}{'log-likelihood gap':>20}")
     ratios = {}
     for name in ["oddsmith", *contenders]:
         result = ours if name == "oddsmith" else run_apart(workload, name, limit)
         if isinstance(result, str):
-            print(f"  {name:16}{result}", flush=True)
+            print(f"  {name:18}{result}", flush=True)
             continue
         ratios[name] = result.seconds / ours.seconds
         gap = result.log_likelihood - ours.log_likelihood
         print(
-            f"  {name:16}{result.seconds:10.4f}{ratios[name]:8.1f}x"
+            f"  {name:18}{result.seconds:10.4f}{ratios[name]:8.1f}x"
             f"{result.extra_bytes / 1e6:10.0f}{gap:20.3g}",
             flush=True,
         )

@@ -65,6 +65,10 @@ def in_order(workload: Workload) -> Workload:
     return Workload(frame.drop(columns="target"), frame["target"].to_numpy())
 
 
+def in_frame(workload: Workload) -> Workload:
+    return Workload(pd.DataFrame(workload.inputs).add_prefix("x"), workload.target)
+
+
 def with_nulls(workload: Workload) -> Workload:
     blank = np.random.default_rng(0).random(workload.inputs.shape) < 0.1
     return Workload(workload.inputs.mask(blank), workload.target)
@@ -82,6 +86,8 @@ WORKLOADS: dict[str, Callable[[], Workload]] = {
     "multi": lambda: generate(300_000, 15, (3, 5, 8, 12, 20), classes=6),
     "small": lambda: generate(1_000, 10),
     "census": census,
+    "small-frame": lambda: in_frame(generate(1_000, 10)),
+    "small-mixed": lambda: generate(1_000, 5, (3, 4, 6)),
     "mixed-text": lambda: generate(2_000_000, 10, MIXED_STATES, text=True),
     "mixed-sorted": lambda: in_order(generate(2_000_000, 10, MIXED_STATES)),
     "mixed-nulls": lambda: with_nulls(generate(1_000_000, 20, (4, 9, 30, 60))),
@@ -89,5 +95,6 @@ WORKLOADS: dict[str, Callable[[], Workload]] = {
     "dense-wide": lambda: generate(300_000, 200),
     "rare-events": lambda: generate(2_000_000, 20, (4, 10, 25), intercept=-7.5),
     "medium": lambda: generate(50_000, 12, (3, 6, 12, 30)),
+    "many-states": lambda: generate(1_000_000, 10, (1000, 10)),
     "many-classes": lambda: generate(200_000, 16, classes=26, intercept=0.0),
 }

@@ -60,14 +60,13 @@ class Encoder:
                 unseen.update(
                     {(column.name, values[i]): int(rows[i]) for i in np.flatnonzero(rows)}
                 )
-        scan.codes.clear()
         joint = [
             (a, b) for a, b in self.pairs if isinstance(a, StateInput) and isinstance(b, StateInput)
         ]
         for position, (a, b) in enumerate(joint, len(self.matchers)):
             cells = self._states(a, codes) * (b.fallback + 1) + self._states(b, codes)
             codes[:, position] = cells + self.layout.state_ranges[position][0]
-        return codes
+        return scan.reuse_for(codes)
 
     def _states(self, column: StateInput, codes: Codes) -> Indices:
         position = self.code_columns[column.name]

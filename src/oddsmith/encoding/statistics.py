@@ -17,6 +17,7 @@ from oddsmith.tables.table import Batch
 MOST_TALLIED = 20_000
 _PROBED_ROWS, _MOST_PROBED = 64, 4096
 _SKETCH_SIZE, _SOME_VALUES = 16_384, 255
+_NO_CODES = np.zeros(0, np.uint16)
 
 
 class Moments(Struct, frozen=True):
@@ -70,6 +71,16 @@ class Scan:
         self.batch = batch
         self.numbers = NumberSource(batch)
         self.codes: dict[str, tuple[Codes, list[Any]]] = {}
+        self._stacked: Codes = _NO_CODES
+
+    def reuse_for(self, codes: Codes) -> Codes:
+        """Move the final codes into the memory of the kept ones, rather than hold both."""
+        self.codes.clear()
+        if self._stacked.size < codes.size:
+            return codes
+        out = self._stacked.ravel()[: codes.size].reshape(codes.shape)
+        out[:] = codes
+        return out
 
     def take_codes(self, name: str) -> tuple[Codes, list[Any]]:
         """A discrete column as values[codes]. Codes that were kept are handed over."""
@@ -118,8 +129,8 @@ class Scan:
         tallies: dict[str, Tally | None] = dict.fromkeys(caps)
         if not found:
             return tallies
-        self.codes = found
-        stacked = np.array([codes for codes, _ in found.values()])
+        stacked = self._stacked = np.array([codes for codes, _ in found.values()])
+        self.codes = {name: (row, found[name][1]) for name, row in zip(found, stacked, strict=True)}
         starts = np.cumsum([0, *(len(values) for _, values in found.values())])
         sums = np.zeros((1 + weighted, starts[-1]))
         for out, amounts in zip(sums, (weights, np.ones(len(weights) * weighted)), strict=False):

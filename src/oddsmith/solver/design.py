@@ -14,7 +14,7 @@ from oddsmith.solver.blocks import Block, Layout, joined
 
 Result = TypeVar("Result")
 
-SMALLEST_SAMPLE = 12_000
+SMALLEST_SAMPLE = 10_000
 ROWS_PER_COEFFICIENT = 60
 
 
@@ -70,7 +70,7 @@ def class_counts(design: Design, weighted: bool = True) -> Floats:
 def sample_size(n_rows: int, n_coefficients: int) -> int | None:
     """How many rows to start from, or None if that would save little."""
     size = max(SMALLEST_SAMPLE, ROWS_PER_COEFFICIENT * n_coefficients, n_rows // 50)
-    return size if 3 * size <= n_rows else None
+    return size if 4 * size <= n_rows else None
 
 
 def subsample(design: Design, size: int, counts: Floats, emphasis: Floats | None) -> Design:

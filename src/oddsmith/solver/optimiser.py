@@ -128,11 +128,12 @@ def _line_search(
     curvature left, so a step must also not make any row much worse or any variance much larger."""
     noise = 1e-13 * abs(start.value) + start.noise
     allowed = 2 * start.sums.worst + 10
-    for _ in range(40):
+    for attempt in range(1, 40):
         point = objective.at(start.position + step, curvature)
         shrink = 0.5
         if point.sums.worst > allowed:
-            shrink = min(shrink, allowed / point.sums.worst)
+            # Gently at first: a far-out row can go from safe to hopeless within a small change.
+            shrink = min(shrink, max(allowed / point.sums.worst, 0.25**attempt))
         elif _has_collapsed(start, point):
             shrink = 0.25
         elif point.value <= start.value - _ARMIJO * decrement + noise:

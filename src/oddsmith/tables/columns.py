@@ -14,6 +14,7 @@ Selection: TypeAlias = slice | NDArray[np.intp]
 MICROSECONDS_PER_DAY = 86_400e6
 READ_IN_PLACE = frozenset(map(np.dtype, ("float64", "float32", "int64", "int32")))
 _NARROW_RANGE = 4096
+_NAN = pl.Series([np.nan])
 
 
 class Distinct(Struct, frozen=True):
@@ -87,12 +88,17 @@ class ArrayColumn(Column, frozen=True):
             return Distinct(values.astype(np.uint8), [False, True])
         if len(values):
             low, high = values.item(values.argmin()), values.item(values.argmax())
-            if high - low < _NARROW_RANGE and abs(low) < 2**31:  # False with NaN or infinity
-                whole = values.astype(np.intp, copy=False)
-                if values.dtype.kind != "f" or (whole == values).all():
-                    span = list(range(int(low), int(high) + 1))
-                    return Distinct(whole - span[0] if span[0] else whole, span)
-        unique, codes = np.unique(values, return_inverse=True)
+            has_nan = low != low
+            if has_nan:  # It takes the code after the largest value.
+                low, high = float(np.fmin.reduce(values)), float(np.fmax.reduce(values)) + 1
+                values = np.fmin(values, high)
+            if high - low < _NARROW_RANGE and abs(low) < 2**22:
+                whole = values.astype(np.int32) if values.dtype.kind == "f" else values
+                if whole is values or (whole == values).all():
+                    span = [*range(int(low), int(high)), None if has_nan else int(high)]
+                    codes = whole.astype(np.intp, copy=False)
+                    return Distinct(codes - int(low) if low else codes, span)
+        unique, codes = np.unique(self.values, return_inverse=True)
         # Through its shortest decimal, a float32 0.1 is the same state as a float64 0.1.
         exact = unique.astype(str).astype(float) if unique.dtype == np.float32 else unique
         return Distinct(codes, [None if value != value else value for value in exact.tolist()])
@@ -142,7 +148,10 @@ class PolarsColumn(Column, frozen=True):
             unit = getattr(dtype, "time_unit", "ns")
             per_day = MICROSECONDS_PER_DAY * {"ms": 1e-3, "us": 1.0, "ns": 1e3}[unit]
             return series.to_physical().to_numpy() / per_day
-        return (series.to_physical() if dtype == pl.Date else series).cast(pl.Float64).to_numpy()
+        floats = (series.to_physical() if dtype == pl.Date else series).cast(pl.Float64)
+        if floats.has_nulls():  # This is several times quicker than leaving it to `to_numpy`.
+            floats = floats.zip_with(floats.is_not_null(), _NAN)
+        return floats.to_numpy()
 
     def distinct(self) -> Distinct:
         series, dtype = self.values, self.values.dtype
@@ -173,13 +182,14 @@ def _coded(codes: pl.Series, values: list[Any]) -> Distinct:
 
 def _present_categories(series: pl.Series) -> Distinct:
     """Polars shares one list of categories among columns, so most belong to others."""
-    present = series.unique().drop_nulls()
-    physical = present.to_physical().to_numpy()
-    size = int(physical.max(initial=0)) + 1
-    codes = series.to_physical().cast(pl.UInt32).fill_null(size).to_numpy()
-    positions = np.full(size + 1, len(present), np.uint32)
-    positions[physical] = np.arange(len(present))
-    return Distinct(positions.take(codes), [*present.to_list(), None])
+    physical = series.to_physical()
+    codes = (physical.cast(pl.Int64).fill_null(-1) if physical.has_nulls() else physical).to_numpy()
+    codes = np.add(codes, 1, dtype=np.intp)
+    rows = np.full(codes.max(initial=0) + 1, -1)
+    rows[codes] = np.arange(len(codes))  # a row for each value
+    present = rows >= 0
+    positions = np.cumsum(present, dtype=np.uint32) - np.uint32(1)
+    return Distinct(positions.take(codes), series.gather(rows[present]).to_list())
 
 
 class CodedColumn(Column, frozen=True):

@@ -42,7 +42,7 @@ def interpret(text: pl.Series, name: str, decimal_mark: str | None, strict: bool
     Where nearly all are numbers or dates, the rest are an error, unless `strict` is off.
     """
     if (plain := _plain_numbers(text, decimal_mark)) is not None:
-        return Reading(text if _has_codes(text, plain) else plain)
+        return Reading(text if _has_codes(text) else plain)
     cells = _without_null_words(text)
     # The questions below are asked of each spelling once.
     spellings, counts = cells.drop_nulls().rename("cell").value_counts()
@@ -65,7 +65,7 @@ def interpret(text: pl.Series, name: str, decimal_mark: str | None, strict: bool
     readable = [read_numerals(numeric, mark).is_not_null() for mark in ".,"]
     numeric = numeric.filter(readable[0] | readable[1])
     numeric_share = share(spellings.is_in(numeric.implode()))
-    if is_enough(numeric_share) and not _has_codes(numeric, None):
+    if is_enough(numeric_share) and not _has_codes(numeric):
         return Reading(as_numbers(text, name, decimal_mark))
     if strict and (len(spellings) > FEW_VALUES or spellings.str.contains(r"\d[.,]\d").any()):
         units = spellings.str.extract(_NUMBER_AND_UNIT)
@@ -75,7 +75,7 @@ def interpret(text: pl.Series, name: str, decimal_mark: str | None, strict: bool
             _refuse(text, name, stray, "a bare number", "Move the unit into the column's name")
         words = len(spellings) - len(numeric)
         is_measured = len(numeric) > FEW_VALUES and numeric.str.contains(r"\d[.,]\d").any()
-        if is_measured and 0 < words <= 2 and not _has_codes(numeric, None):
+        if is_measured and 0 < words <= 2 and not _has_codes(numeric):
             _refuse(text, name, ~cells.is_in(numeric.implode()), "a number")  # placeholders
     return Reading(text, partly_numbers=0.5 < numeric_share < 1)
 
@@ -138,15 +138,11 @@ def _whole_if_possible(values: pl.Series) -> pl.Series:
     return values.cast(pl.Int64) if whole else values
 
 
-def _has_codes(text: pl.Series, values: pl.Series | None) -> bool:
+def _has_codes(text: pl.Series) -> bool:
     """Leading zeros, or more digits than a number can hold, mark a code."""
-    if values is not None and values.dtype == pl.Int64:
-        return bool(
-            (
-                text.str.starts_with("0") & (text.str.len_bytes() > 1) & ~text.str.starts_with("0.")
-            ).any()
-        )
-    return bool(text.str.contains(r"^\s*(0\d|\d{20,}\s*$)").any())
+    padded = text.str.starts_with("0") & ~text.str.starts_with("0.")
+    suspects = text.filter(padded | (text.str.len_bytes() >= 20))
+    return bool(suspects.str.contains(r"^(0\d|\d{20,}$)").any())
 
 
 def _without_null_words(text: pl.Series) -> pl.Series:

@@ -63,7 +63,7 @@ class Table(Struct, frozen=True):
             if mask is None or mask.all():
                 batches.append(Batch(self, rows, None))
             elif mask.any():
-                batches.append(Batch(self, rows, np.flatnonzero(mask)))
+                batches.append(Batch(self, rows, np.flatnonzero(mask).astype(np.int32)))
         return Partitions(batches)
 
 
@@ -72,7 +72,7 @@ class Batch(Struct, frozen=True):
 
     table: Table
     span: range
-    kept: NDArray[np.intp] | None
+    kept: NDArray[Any] | None
 
     def __len__(self) -> int:
         return len(self.span if self.kept is None else self.kept)
