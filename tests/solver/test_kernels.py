@@ -1,5 +1,7 @@
 """Each kernel against the plain dense expression."""
 
+from itertools import combinations
+
 import numba
 import numpy as np
 import pytest
@@ -21,6 +23,7 @@ SHAPES = [
     (2100, 6, (5, 3), 4, 4),
     (700, 55, (4,), 0, 3),
     (300, 4, (), 3, 10),
+    (401, 5, (3, 3, 40, 2, 4, 3, 3, 5, 3, 3, 2, 3, 3, 6), 0, 34),
 ]
 STORAGE = ["loaded", "columns", "strided", "row-major", "column-major"]
 
@@ -97,10 +100,11 @@ def test_transposed_product(case):
 
 def test_gram_and_its_adjoint(case):
     block, design, _, logits = case
-    row_weights = softmax(logits, axis=0)
-    gram = Gram(block.layout, len(row_weights))
-    gram.add(block, row_weights.__getitem__)
-    expected = np.array([design.T * weights @ design for weights in row_weights])
+    p = softmax(logits, axis=0)
+    gram = Gram(block.layout, len(p))
+    gram.add(block, p, block.amounts)
+    pairs = combinations(p, 2)
+    expected = np.array([design.T * (block.amounts * a * b) @ design for a, b in pairs])
     assert_close(gram.matrices(), expected)
     forms = QuadraticForms(block.layout, expected).of(block, slice(0, len(expected)))
     assert_close(forms, ((design @ expected) * design).sum(axis=2))

@@ -7,8 +7,8 @@ from scipy.special import expit, logsumexp, softmax
 
 from oddsmith.native import Floats
 from oddsmith.solver.blocks import Block, Layout
-from oddsmith.solver.gram import QuadraticForms
-from oddsmith.solver.likelihood import class_pairs, pair_covariances
+from oddsmith.solver.gram import QuadraticForms, class_pairs
+from oddsmith.solver.likelihood import pair_covariances
 
 
 class Limits:
@@ -30,7 +30,7 @@ class Limits:
         logits = block.logits(self.weights)
         if self.method == "imsl":
             return self._shift_every_logit(block, logits)
-        first, second = class_pairs(self.classes)
+        first, second = class_pairs(self.classes).T
         # gaps[k, m] is the variance of logit k less logit m.
         gaps = np.zeros((self.classes, self.classes, len(block)))
         gaps[first, second] = gaps[second, first] = self.forms.of(block, slice(0, len(first)))

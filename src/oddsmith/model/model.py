@@ -53,7 +53,7 @@ class Model:
         for part in (estimate, matrices):
             for value in astuple(part) if part is not None else ():
                 if isinstance(value, np.ndarray):
-                    value.flags.writeable = False
+                    value.setflags(write=False)
         vars(self).update(
             encoding=encoding,
             response=response,

@@ -1,27 +1,25 @@
-"""X'WX for several weightings at once, and its adjoint x'Ax, without one-hot columns.
+"""X'WX for each pair of classes, and its adjoint x'Ax, without one-hot columns.
 
 A state with itself is a weighted count, two states are a cross-table, and a state with a
 number is a grouped sum.
 """
 
-from collections.abc import Callable
-from functools import cache
+from functools import lru_cache
 from typing import Self
 
 import numpy as np
 
-from oddsmith.native import Floats
+from oddsmith.native import Floats, Indices
 from oddsmith.solver import kernels
 from oddsmith.solver.blocks import Block, Layout
+from oddsmith.solver.packing import packing_for
+from oddsmith.solver.products import add_products
 
-_WEIGHTINGS_AT_ONCE = 32
-_FEW_NUMBERS = 48
 
-
-@cache
-def runs(count: int) -> list[slice]:
-    size = _WEIGHTINGS_AT_ONCE
-    return [slice(start, min(start + size, count)) for start in range(0, count, size)]
+@lru_cache(maxsize=8)
+def class_pairs(classes: int) -> Indices:
+    """(pairs, 2): each k < m, in order."""
+    return np.column_stack(np.triu_indices(classes, 1))
 
 
 def _by_row(numbers: Floats, layout: Layout) -> Floats:
@@ -33,8 +31,11 @@ def _by_row(numbers: Floats, layout: Layout) -> Floats:
 class Gram:
     """Running sums of X'WX, in a form that leaves out what is zero or repeated."""
 
-    def __init__(self, layout: Layout, count: int) -> None:
-        self.layout = layout
+    def __init__(self, layout: Layout, classes: int) -> None:
+        self.pairs = class_pairs(classes)
+        count = len(self.pairs)
+        self.packing = packing_for(layout) if layout.n_states else None
+        self.layout = layout = layout if self.packing is None else self.packing.layout
         self.dense = np.zeros((count, layout.n_dense, layout.n_dense))
         self.others: list[Floats] = []
         if layout.n_slots > layout.n_dense:
@@ -51,31 +52,23 @@ class Gram:
             own += added
         return self
 
-    def add(self, block: Block, weigh: Callable[[slice], Floats]) -> None:
-        """`weigh` gives a run of weightings as (weightings, rows), none of them negative."""
-        layout, count = self.layout, len(self.dense)
-        numbers = block.numbers()
-        by_row = _by_row(numbers, layout) if layout.n_states else None
+    def add(self, block: Block, factors: Floats, amounts: Floats) -> None:
+        """The pair (k, m) weights the rows by amounts * factors[k] * factors[m], none negative."""
+        layout, numbers = self.layout, block.numbers()
+        add_products(numbers, factors, amounts, self.pairs, self.dense)
+        if not self.others:
+            return
+        codes = block.codes if self.packing is None else self.packing.codes(block.codes)
+        by_row = _by_row(numbers, layout)
         everything = block.as_sparse() if layout.n_sparse else None
-        for run in runs(count):
-            weights = weigh(run)
-            if len(numbers) <= _FEW_NUMBERS:
-                kernels.add_products(numbers, weights, self.dense[run])
-                if not self.others:
-                    continue
-            for position, weight in enumerate(weights, run.start):
-                if len(numbers) > _FEW_NUMBERS:
-                    scaled = numbers * np.sqrt(weight)
-                    self.dense[position] += np.dot(scaled, scaled.T)
-                if by_row is not None:
-                    sums, table = self.others[0][position], self.others[1][position]
-                    kernels.cross(block.codes, weight, by_row, layout.cross_table[0], sums, table)
-                if everything is not None:
-                    weighted = block.sparse.multiply(weight[:, None])
-                    self.others[2][position] += (weighted.T @ everything).toarray()
+        for (k, m), sums, table, sparse in zip(self.pairs.tolist(), *self.others, strict=True):
+            weights = amounts * factors[k] * factors[m]
+            kernels.cross(codes, weights, by_row, layout.cross_table[0], sums, table)
+            if everything is not None:
+                sparse += (block.sparse.multiply(weights[:, None]).T @ everything).toarray()
 
     def matrices(self) -> Floats:
-        """(weightings, slots, slots)"""
+        """(pairs, slots, slots)"""
         if not self.others:
             return self.dense
         layout = self.layout
@@ -98,7 +91,7 @@ class Gram:
             among_states[:, stop:, first:stop] = counts.swapaxes(1, 2)
         out[:, layout.sparse, :] = sparse
         out[:, :, layout.sparse] = sparse.swapaxes(1, 2)
-        return out
+        return out if self.packing is None else self.packing.unpacked(out)
 
 
 class QuadraticForms:

@@ -1,4 +1,4 @@
-"""Sums of products that NumPy cannot take without one-hot columns or weighted copies.
+"""Sums by state and by pair of states, which NumPy cannot take without one-hot columns.
 
 `codes` is (rows, discrete columns) and numbers the states across all columns.
 """
@@ -6,9 +6,8 @@
 import numpy as np
 
 from oddsmith.native import Codes, Floats, Indices, kernel, reads, writes
-from oddsmith.native.instructions import LANES, add_lanes, row_of
+from oddsmith.native.instructions import LANES, add_lanes
 
-_TILE = 512
 _CODES, _LABELS = reads("uint16", 2), reads("uint16", 1)
 _VECTOR, _MATRIX, _OUT = reads("float64", 1), reads("float64", 2), writes("float64", 2)
 
@@ -69,35 +68,3 @@ def gather_crossed(codes: Codes, by_number: Floats, by_state: Floats, out: Float
                 part += by_state[state, codes[i, np.uintp(later)]]
             total += part
         out[i, 0] += total
-
-
-@kernel(_MATRIX, _MATRIX, writes("float64", 3), regroup=True)
-def add_products(numbers: Floats, weights: Floats, out: Floats) -> None:
-    """out[w] += (numbers * weights[w]) @ numbers.T, two rows by two columns at a time.
-
-    With few numbers, BLAS spends longer rearranging them than this takes in all.
-    """
-    size, n_rows = numbers.shape
-    for first in range(0, n_rows, _TILE):
-        count = n_rows - first if n_rows - first < _TILE else _TILE
-        for w in range(len(weights)):
-            weight = row_of(weights, w, first)
-            for j in range(0, size, 2):
-                for m in range(0, j + 1, 2):
-                    # At an odd edge the last number stands in for the one that is lacking.
-                    j2, m2 = j + (j + 1 < size), m + (m + 1 < size)
-                    a, b = row_of(numbers, j, first), row_of(numbers, j2, first)
-                    c, d = row_of(numbers, m, first), row_of(numbers, m2, first)
-                    ac = ad = bc = bd = 0.0
-                    for i in range(count):
-                        left, right = weight[i] * a[i], weight[i] * b[i]
-                        ac += left * c[i]
-                        ad += left * d[i]
-                        bc += right * c[i]
-                        bd += right * d[i]
-                    ac, ad = ac + out[w, j, m], ad + out[w, j, m2]
-                    bc, bd = bc + out[w, j2, m], bd + out[w, j2, m2]
-                    out[w, j, m] = out[w, m, j] = ac
-                    out[w, j, m2] = out[w, m2, j] = ad
-                    out[w, j2, m] = out[w, m, j2] = bc
-                    out[w, j2, m2] = out[w, m2, j2] = bd

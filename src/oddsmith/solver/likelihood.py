@@ -8,17 +8,16 @@ Every weight in that form is a product of probabilities, so none is lost to canc
 two classes are the case of one pair.
 """
 
-from collections.abc import Callable, Iterable
-from functools import lru_cache
+from collections.abc import Iterable
 from typing import Self
 
 import numpy as np
 from msgspec import Struct
 
-from oddsmith.native import Floats, Indices
+from oddsmith.native import Floats
 from oddsmith.solver.blocks import Block
 from oddsmith.solver.design import Design
-from oddsmith.solver.gram import Gram, QuadraticForms, runs
+from oddsmith.solver.gram import Gram, QuadraticForms, class_pairs
 
 
 class Derivatives(Struct, frozen=True):
@@ -36,7 +35,7 @@ class _Sums:
         classes = design.n_classes
         self.loss = self.worst = 0.0
         self.gradient = np.zeros((classes - 1, design.layout.n_slots))
-        self.gram = Gram(design.layout, classes * (classes - 1) // 2) if information else None
+        self.gram = Gram(design.layout, classes) if information else None
 
     def __iadd__(self, other: Self) -> Self:
         self.loss += other.loss
@@ -61,7 +60,7 @@ def derivatives(design: Design, weights: Floats, information: bool) -> Derivativ
             else:
                 probabilities = np.empty((len(weights) + 1, len(block.codes)))
                 loss, worst = block.add_gradient(weights, sums.gradient, probabilities)
-                sums.gram.add(block, _pair_weights(probabilities, block.amounts))
+                sums.gram.add(block, probabilities, block.amounts)
             sums.loss += loss
             sums.worst = max(sums.worst, worst)
         return sums
@@ -78,40 +77,26 @@ def firth_derivatives(
     either class. The information is theirs too, and the loss is not computed.
     """
     classes = design.n_classes
-    first, second = class_pairs(classes)
     forms = QuadraticForms(design.layout, pair_covariances(covariance, classes))
-    labels = np.arange(classes)[:, None]
 
     def accumulate(blocks: Iterable[Block]) -> _Sums:
         sums = _Sums(design, information)
         for block in blocks:
             probabilities = block.probabilities(weights)
-            weigh = _pair_weights(probabilities, block.amounts)
-            counts = np.zeros_like(probabilities)
-            for run in runs(len(first)):
-                halves = 0.5 * ((labels == first[run]) | (labels == second[run]))
-                counts += np.dot(halves, weigh(run) * forms.of(block, run))
+            counts, start = np.zeros_like(probabilities), 0
+            for k in range(classes - 1):
+                stop = start + classes - 1 - k  # the pairs of class k with later ones
+                halves, start = forms.of(block, slice(start, stop)), stop
+                halves *= probabilities[k + 1 :] * (0.5 * block.amounts * probabilities[k])
+                counts[k] += halves.sum(axis=0)
+                counts[k + 1 :] += halves
             totals = counts.sum(axis=0)
             block.add_transposed(totals * probabilities[1:] - counts[1:], sums.gradient)
             if sums.gram is not None:
-                sums.gram.add(block, _pair_weights(probabilities, np.maximum(totals, 0)))
+                sums.gram.add(block, probabilities, np.maximum(totals, 0))
         return sums
 
     return design.sum(accumulate).finished()
-
-
-@lru_cache(maxsize=8)
-def class_pairs(classes: int) -> tuple[Indices, Indices]:
-    first, second = np.triu_indices(classes, 1)
-    return first, second
-
-
-def _pair_weights(probabilities: Floats, amounts: Floats) -> Callable[[slice], Floats]:
-    if len(probabilities) == 2:
-        return lambda _: (probabilities[0] * probabilities[1] * amounts)[None]
-    first, second = class_pairs(len(probabilities))
-    expected = probabilities * amounts
-    return lambda run: expected[first[run]] * probabilities[second[run]]
 
 
 def from_pairs(grams: Floats, classes: int) -> Floats:
@@ -119,7 +104,7 @@ def from_pairs(grams: Floats, classes: int) -> Floats:
     if classes == 2:
         return grams[0]
     size, slots = classes - 1, grams.shape[1]
-    first, second = (members[size:] - 1 for members in class_pairs(classes))
+    first, second = (members[size:] - 1 for members in class_pairs(classes).T)
     out = np.zeros((size, slots, size, slots))
     out[first, :, second, :] = out[second, :, first, :] = -grams[size:]
     diagonal = np.arange(size)
@@ -132,6 +117,6 @@ def pair_covariances(covariance: Floats, classes: int) -> Floats:
     size, slots = classes - 1, len(covariance) // (classes - 1)
     blocks = covariance.reshape(size, slots, size, slots).swapaxes(1, 2)
     own = blocks[np.arange(size), np.arange(size)]
-    first, second = (members[size:] - 1 for members in class_pairs(classes))
+    first, second = (members[size:] - 1 for members in class_pairs(classes).T)
     among = own[first] + own[second] - blocks[first, second] - blocks[second, first]
     return np.concatenate([own, among])

@@ -13,7 +13,7 @@ from oddsmith.solver.algebra import dependence
 from oddsmith.solver.blocks import Block
 from oddsmith.solver.design import Design
 from oddsmith.solver.gram import Gram
-from oddsmith.solver.likelihood import class_pairs, from_pairs
+from oddsmith.solver.likelihood import from_pairs
 from oddsmith.solver.objective import Objective
 
 _DECIDED = 25.0  # a margin that leaves the other class a probability of 1e-11
@@ -78,23 +78,13 @@ def _margin_range(design: Design, weights: Floats) -> tuple[float, float]:
 
 
 def _gram_of_ties(design: Design, weights: Floats, tie: float, with_offset: bool = False) -> Floats:
-    """The sum of squares of the margins that are at most `tie`, as a matrix over the weights."""
-    first, second = class_pairs(design.n_classes)
-
-    def add(gram: Gram, block: Block) -> None:
-        tied = _margins(block, weights, with_offset) <= tie
-        own = np.arange(design.n_classes)[:, None] == block.labels
-        gram.add(
-            block,
-            lambda run: (
-                1.0 * (own[first[run]] & tied[second[run]] | own[second[run]] & tied[first[run]])
-            ),
-        )
+    """A matrix over the weights whose null space leaves each margin up to `tie` in place."""
 
     def accumulate(blocks: Iterable[Block]) -> Gram:
-        gram = Gram(design.layout, len(first))
+        gram = Gram(design.layout, design.n_classes)
         for block in blocks:
-            add(gram, block)
+            tied = _margins(block, weights, with_offset) <= tie
+            gram.add(block, tied.astype(float), np.ones(len(block)))
         return gram
 
     return from_pairs(design.sum(accumulate).matrices(), design.n_classes)

@@ -111,7 +111,7 @@ def _from_pandas(series: Any) -> Column:
 
     dtype = series.dtype
     if isinstance(dtype, np.dtype) and dtype.kind != "O":
-        return column_of(series.to_numpy())
+        return column_of(series.values)
     if isinstance(dtype, pd.CategoricalDtype):
         categories = dtype.categories
         if categories.dtype.kind in "mM":
