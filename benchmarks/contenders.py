@@ -32,7 +32,7 @@ def _discrete(frame: pd.DataFrame) -> list[str]:
 
 
 def _is_numeric(inputs: Inputs) -> bool:
-    return isinstance(inputs, np.ndarray) or all(dtype.kind == "f" for dtype in inputs.dtypes)
+    return isinstance(inputs, np.ndarray) or all(dtype.kind in "fb" for dtype in inputs.dtypes)
 
 
 def _preparation(inputs: Inputs):
@@ -89,7 +89,7 @@ def glum(inputs: Inputs, target: np.ndarray) -> Scorer:
 
     if target.max() > 1:
         raise UnsupportedError("no multinomial model")
-    prepare = np.asarray if _is_numeric(inputs) else _filled
+    prepare = partial(np.asarray, dtype=float) if _is_numeric(inputs) else _filled
     # Aliased terms stop glum's plain fit, so on the census it gets a trace of ridge.
     alpha = 1e-8 if "education_num" in getattr(inputs, "columns", ()) else 0.0
     model = GeneralizedLinearRegressor(
@@ -109,6 +109,8 @@ def statsmodels(lean: bool, inputs: Inputs, target: np.ndarray) -> Scorer:
     def design(table: Inputs) -> Inputs:
         if not numeric:
             table = pd.get_dummies(_filled(table), drop_first=True, dtype=float)
+        elif table.shape[1] > 50:  # It cannot take booleans, which only wide workloads have.
+            table = np.asarray(table, dtype=float)
         return np.column_stack([np.ones(len(table)), table]) if lean else add_constant(table)
 
     family = Logit if target.max() == 1 else MNLogit

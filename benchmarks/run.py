@@ -108,7 +108,7 @@ def compare(workload: str, contenders: list[str], limit: float) -> None:
         ratios[name] = result.seconds / ours.seconds
         gap = result.log_likelihood - ours.log_likelihood
         print(
-            f"  {name:18}{result.seconds:10.4f}{ratios[name]:8.1f}x"
+            f"  {name:18}{result.seconds:10.5f}{ratios[name]:8.1f}x"
             f"{result.extra_bytes / 1e6:10.0f}{gap:20.3g}",
             flush=True,
         )

@@ -69,6 +69,10 @@ def in_frame(workload: Workload) -> Workload:
     return Workload(pd.DataFrame(workload.inputs).add_prefix("x"), workload.target)
 
 
+def as_dummies(workload: Workload) -> Workload:
+    return Workload(pd.get_dummies(workload.inputs, drop_first=True), workload.target)
+
+
 def with_nulls(workload: Workload) -> Workload:
     blank = np.random.default_rng(0).random(workload.inputs.shape) < 0.1
     return Workload(workload.inputs.mask(blank), workload.target)
@@ -95,6 +99,7 @@ WORKLOADS: dict[str, Callable[[], Workload]] = {
     "dense-wide": lambda: generate(300_000, 200),
     "rare-events": lambda: generate(2_000_000, 20, (4, 10, 25), intercept=-7.5),
     "medium": lambda: generate(50_000, 12, (3, 6, 12, 30)),
+    "dummies": lambda: as_dummies(generate(300_000, 5, (10, 20, 30, 40))),
     "many-states": lambda: generate(1_000_000, 10, (1000, 10)),
     "many-classes": lambda: generate(200_000, 16, classes=26, intercept=0.0),
 }

@@ -1,5 +1,6 @@
 """How kernels are compiled: one signature each, without the GIL, cached on disk."""
 
+import gc
 from collections.abc import Callable
 from functools import partial
 from typing import Any, TypeAlias, TypeVar, cast
@@ -36,10 +37,16 @@ def kernel(*arguments: Any, regroup: bool = False) -> Callable[[Function], Funct
             fastmath=_REGROUP if regroup else False,
             no_cfunc_wrapper=True,
         )
+        # The compiler makes millions of objects, and collecting among them takes a tenth longer.
+        was_collecting = gc.isenabled()
+        gc.disable()
         try:
             return cast(Function, jit(cache=True)(function))
         except RuntimeError:  # Neither the install nor the home folder can be written.
             return cast(Function, jit(cache=False)(function))
+        finally:
+            if was_collecting:
+                gc.enable()
 
     return compiled
 
