@@ -5,6 +5,7 @@ Only the fit is timed. The peers run unpenalised, at their default tolerances. O
 only statsmodels computes standard errors.
 """
 
+import os
 from collections.abc import Callable
 from functools import partial
 
@@ -53,23 +54,25 @@ def _preparation(inputs: Inputs):
     )
 
 
-def _pipeline(estimator: type, solver: str, inputs: Inputs, target: np.ndarray) -> Scorer:
+def _pipeline(model: object, inputs: Inputs, target: np.ndarray) -> Scorer:
     from sklearn.pipeline import make_pipeline
 
-    model = estimator(C=np.inf, solver=solver, max_iter=1000)
     return make_pipeline(_preparation(inputs), model).fit(inputs, target).predict_proba
 
 
 def scikit_learn(solver: str, inputs: Inputs, target: np.ndarray) -> Scorer:
     from sklearn.linear_model import LogisticRegression
 
-    return _pipeline(LogisticRegression, solver, inputs, target)
+    return _pipeline(LogisticRegression(C=np.inf, solver=solver, max_iter=1000), inputs, target)
 
 
 def intelex(solver: str, inputs: Inputs, target: np.ndarray) -> Scorer:
+    """With no penalty, or with Newton-CG outside its preview, it falls back to scikit-learn."""
+    if solver == "newton-cg":
+        os.environ["SKLEARNEX_PREVIEW"] = "1"
     from sklearnex.linear_model import LogisticRegression
 
-    return _pipeline(LogisticRegression, solver, inputs, target)
+    return _pipeline(LogisticRegression(C=1e12, solver=solver, max_iter=1000), inputs, target)
 
 
 def _both_classes(probability: np.ndarray) -> np.ndarray:
