@@ -128,6 +128,7 @@ CONTENDERS: dict[str, Callable[[Inputs, np.ndarray], Scorer]] = {
     "oddsmith": oddsmith,
     "sklearn-lbfgs": partial(scikit_learn, "lbfgs"),
     "sklearn-newton": partial(scikit_learn, "newton-cholesky"),
+    "sklearn-cg": partial(scikit_learn, "newton-cg"),
     "intelex-lbfgs": partial(intelex, "lbfgs"),
     "intelex-newton": partial(intelex, "newton-cg"),
     "glum": glum,
