@@ -1,5 +1,8 @@
 """The same rows give the same model, whichever library holds them."""
 
+import subprocess
+import sys
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -132,3 +135,15 @@ def test_score_returns_the_kind_of_frame_that_it_was_given(holder, kind):
     assert scored.columns == ["plan", "prediction", "p_no", "p_yes"]
     assert scored["prediction"].to_list() == model.predict(frame).tolist()
     np.testing.assert_array_equal(scored[:, 2:], model.predict_proba(frame))
+
+
+def test_pandas_works_without_arrow(tmp_path):
+    frame = table(500).drop("joined")
+    frame.write_csv(tmp_path / "data.csv")
+    script = (
+        "import sys; sys.modules['pyarrow'] = None; import pandas, oddsmith; "
+        "frame = pandas.read_csv('data.csv').convert_dtypes(); model = oddsmith.fit(frame, 'y'); "
+        "oddsmith.score(model, frame, keep=['plan']); model.save('model.json')"
+    )
+    subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
+    assert_same_fit(oddsmith.load(tmp_path / "model.json"), oddsmith.fit(frame, "y"))

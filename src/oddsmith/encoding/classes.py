@@ -201,9 +201,8 @@ def _is_measurement(classes: list[Any], cases: float) -> bool:
 
 
 def _counts(rows: _Rows, target: Any) -> tuple[Response, Outcomes]:
-    if (
-        width := len(target.columns) if isinstance(target, Counts) else target.shape[1]
-    ) > MOST_CLASSES:
+    width = len(target.columns) if isinstance(target, Counts) else target.shape[1]
+    if width > MOST_CLASSES:
         raise LimitError(
             f"The target has {width:,} classes, and a fit is limited to {MOST_CLASSES:,}."
         )

@@ -179,11 +179,11 @@ class _Judge:
                 self.constants[name] = mean
                 return self._leave_out(name, "constant")
             scale = abs(mean) or 1.0
-        if name not in self.request.named and identifiers.named_like_key(name) and _is_whole(probe):
+        is_date = self.table.columns[name].kind == "date"
+        may_be_key = identifiers.named_like_key(name) and name not in self.request.named
+        if may_be_key and not is_date and _is_whole(probe):
             seen = variety(self.scans, name, None)
-            if self.table.columns[name].kind != "date" and identifiers.nearly_all_distinct(
-                seen.distinct, seen.cells
-            ):
+            if identifiers.nearly_all_distinct(seen.distinct, seen.cells):
                 return self._leave_out(name, "identifier")
         self.coverage[name] = Coverage(
             weight, squares / fourths * squares if fourths else weight, nulls, probe
@@ -193,7 +193,7 @@ class _Judge:
         if (nulls or abs(tilt) > 0.7 * len(probe)) and _drag(probe, mean)[1] > _DRAGGED / 100:
             median, drag = _drag(some_values(self.scans, name), mean)
             centre = median if drag > _DRAGGED else mean
-        return NumberInput(name, centre, scale, nulls > 0, self.table.columns[name].kind == "date")
+        return NumberInput(name, centre, scale, nulls > 0, is_date)
 
     def states(self, name: str, tally: Tally | None) -> Input | None:
         spec = self.request.specs[name]

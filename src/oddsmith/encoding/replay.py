@@ -27,15 +27,18 @@ class Encoder:
         self.encoding, self.layout = encoding, encoding.layout
         self.matchers = [Matcher(column) for column in encoding.discrete]
         self.sources: list[str] = []
-        recipes: list[tuple[float, float, float]] = []
+        recipes: list[float] = []
         #: Where each input is found: its rows of the dense part, or its column of codes.
         self.dense_rows: dict[str, range] = {}
         for column in encoding.numbers:
             origin = encoding.origin(column)
-            own = [*([NULL_FLAG] * column.has_missing), (1.0, -origin, column.centre - origin)]
-            self.dense_rows[column.name] = range(1 + len(recipes), 1 + len(recipes) + len(own))
-            self.sources += [column.name] * len(own)
-            recipes += own
+            first = 1 + len(self.sources)
+            if column.has_missing:
+                self.sources.append(column.name)
+                recipes += NULL_FLAG
+            self.sources.append(column.name)
+            recipes += 1.0, -origin, column.centre - origin
+            self.dense_rows[column.name] = range(first, 1 + len(self.sources))
         self.recipes = np.array(recipes).reshape(-1, 3)
         self.code_columns = {column.name: i for i, column in enumerate(encoding.discrete)}
         self.pairs = encoding.pairs

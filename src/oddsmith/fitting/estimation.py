@@ -138,12 +138,8 @@ def _result(
         aliases = aliases[:, [slot in gone for slot in ground.aliases.slots]]
     to_raw = to_terms(encoding, active, terms, aliases)
     weights, size = solution.weights.take(active, axis=1), len(active)
-    variances = [
-        (to_raw * (to_raw @ solution.covariance[start : start + size, start : start + size])).sum(
-            axis=1
-        )
-        for start in range(0, weights.size, size)
-    ]
+    own = [solution.covariance[k : k + size, k : k + size] for k in range(0, weights.size, size)]
+    variances = [(to_raw * (to_raw @ covariance)).sum(axis=1) for covariance in own]
     n_parameters = float(weights.size)
     if method == "penalized":
         free = in_each_class(np.array(active), len(weights), encoding.layout.n_slots)

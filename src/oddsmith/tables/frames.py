@@ -125,9 +125,8 @@ def _from_pandas(series: Any) -> Column:
         return column_of(series.dt.to_timestamp().to_numpy())
     if isinstance(dtype, pd.SparseDtype):
         return _from_pandas(series.sparse.to_dense())
-    if "pyarrow" in sys.modules and hasattr(series.array, "__arrow_array__") and dtype.kind != "O":
-        return ArrowColumn(series.array.__arrow_array__())
-    if isinstance(series.array, pd.arrays.ArrowExtensionArray):
+    is_nullable = dtype.kind in "biuf" and sys.modules.get("pyarrow") is not None
+    if is_nullable or isinstance(series.array, pd.arrays.ArrowExtensionArray):
         return ArrowColumn(series.array.__arrow_array__())
     if pd.api.types.infer_dtype(series) == "string":
         return TextObjectColumn(np.asarray(series, dtype=object))
