@@ -54,7 +54,7 @@ class Coverage(Struct, frozen=True):
     probe: Floats
 
     def is_exact(self) -> bool:
-        """Whole numbers carry no rounding, unless they are float32's or too long for it to hold."""
+        """Whole numbers carry no rounding, unless only float32 made them whole."""
         present = self.probe[self.probe == self.probe]
         is_single = (present == present.astype(np.float32)).all() and (abs(present) > 2**24).any()
         return _is_whole(present) and not is_single

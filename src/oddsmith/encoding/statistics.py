@@ -76,9 +76,10 @@ class Scan:
     def reuse_for(self, codes: Codes) -> Codes:
         """Move the final codes into the memory of the kept ones, rather than hold both."""
         self.codes.clear()
-        if self._stacked.size < codes.size:
+        kept, self._stacked = self._stacked, _NO_CODES
+        if kept.size < codes.size:
             return codes
-        out = self._stacked.ravel()[: codes.size].reshape(codes.shape)
+        out = kept.ravel()[: codes.size].reshape(codes.shape)
         out[:] = codes
         return out
 

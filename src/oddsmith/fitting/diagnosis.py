@@ -155,16 +155,14 @@ def explain_separation(ground: Groundwork, kept: list[int], found: Separated) ->
             columns = columns[:count]
             break
     columns = [name for name in encoding.by_name if name in columns]
-    together = " together" if len(columns) > 1 else ""
-    cause = (
-        f"There is separation by {names(columns, 30)}{together}: "
-        "some rows can be predicted without error."
-    )
-    if not found.proven:
-        cause = (
-            f"There is separation by {names(columns, 30)}, to within rounding: some effects rest "
-            "only on rows that are predicted without error."
+    if found.proven:
+        together = " together" if len(columns) > 1 else ""
+        how = f"{together}: some rows can be predicted without error"
+    else:
+        how = (
+            ", to within rounding: some effects rest only on rows that are predicted without error"
         )
+    cause = f"There is separation by {names(columns, 30)}{how}."
     return Separation(cause, tuple(columns), [])
 
 

@@ -82,9 +82,8 @@ def fit(
 
     with progress.shown("Reading"), single_threaded_blas:
         table = read(data, arguments.column_names(target, weights, offset))
-        notes = [
-            note for note in table.notes if note.kind != "empty rows"
-        ]  # They matter to scores.
+        # Skipped empty rows shift a file's scores, but make no difference to a fit.
+        notes = [note for note in table.notes if note.kind != "empty rows"]
         specs, pairs = arguments.specs_of(table, columns), arguments.pairs_of(table, interactions)
         references = arguments.by_column(table, reference, "reference")
 

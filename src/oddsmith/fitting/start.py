@@ -124,8 +124,7 @@ def _thin_states(
 def _null_model(design: Design, encoding: Encoding, outcomes: Outcomes) -> tuple[Floats, float]:
     """The intercepts and log-likelihood of a model with no inputs. Without an intercept, every
     coefficient is zero. The offset stays in either case."""
-    totals = design.class_totals.tolist()
-    total = sum(totals)
+    totals, total = design.class_totals.tolist(), design.total
     intercepts = np.array([math.log(count / totals[0]) for count in totals[1:]])
     if outcomes.offset is None:
         if not encoding.intercept:

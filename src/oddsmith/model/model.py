@@ -53,7 +53,7 @@ class Model:
         for part in (estimate, matrices):
             for value in astuple(part) if part is not None else ():
                 if isinstance(value, np.ndarray):
-                    value.setflags(write=False)
+                    _read_only(value)
         vars(self).update(
             encoding=encoding,
             response=response,
@@ -297,7 +297,7 @@ def _from_bytes(content: bytes) -> Model:
 
 
 def _read_only(array: Floats) -> Floats:
-    array.flags.writeable = False
+    array.setflags(write=False)
     return array
 
 

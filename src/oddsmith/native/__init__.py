@@ -15,6 +15,8 @@ Codes: TypeAlias = NDArray[np.uint16]
 Indices: TypeAlias = NDArray[np.intp]
 Function = TypeVar("Function", bound=Callable[..., Any])
 
+#: The types that a kernel can read where they lie, and the number by which it knows each.
+KINDS = {np.dtype(name): kind for kind, name in enumerate(("float64", "float32", "int64", "int32"))}
 # Sums may be regrouped into vector lanes, but NaN and infinity keep their meaning.
 _REGROUP = {"reassoc", "nsz", "contract"}
 

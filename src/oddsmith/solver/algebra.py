@@ -29,10 +29,10 @@ class Cholesky:
                     "The information matrix cannot be inverted. Look for inputs with extreme "
                     "values, or fit with a penalty."
                 )
-        self.matrix, self.damping = matrix, damping
+        self.diagonal, self.damping = matrix.diagonal().tolist(), damping
 
     def is_nearly_singular(self) -> bool:
-        pivots = zip(self.lower.diagonal().tolist(), self.matrix.diagonal().tolist(), strict=True)
+        pivots = zip(self.lower.diagonal().tolist(), self.diagonal, strict=True)
         return self.damping > 0 or any(root * root < 1e-9 * whole for root, whole in pivots)
 
     def solve(self, right: Floats) -> Floats:

@@ -7,17 +7,16 @@ from msgspec import Struct
 from numba import types
 from numpy.typing import NDArray
 
-from oddsmith.native import Floats, Indices, kernel, reads, writes
+from oddsmith.native import KINDS, Floats, Indices, kernel, reads, writes
 from oddsmith.native.instructions import pointer_to, prefetch
 
-#: How a column's memory is read: its address, its stride in items, and its type's number here.
-KINDS = {np.dtype(name): kind for kind, name in enumerate(("float64", "float32", "int64", "int32"))}
 NO_PLACES = np.zeros((0, 3), np.intp)
 LARGEST = 1e70  # so that the square of a product of two still has room
 _TILE = 64
 
 
 def place_of(column: NDArray[Any]) -> tuple[int, int, int]:
+    """How a column's memory is read: its address, its stride in items, and its kind."""
     return column.ctypes.data, column.strides[0] // column.itemsize, KINDS[column.dtype]
 
 

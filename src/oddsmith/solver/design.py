@@ -80,7 +80,7 @@ def subsample(design: Design, size: int, counts: Floats, emphasis: Floats | None
     a dense slot's variance, where `emphasis` holds one over that slot's sum of squares.
     """
     totals = design.class_totals
-    by_class = size * np.maximum(1 / totals.sum(), 0.5 / (len(totals) * totals))
+    by_class = size * np.maximum(1 / design.total, 0.5 / (len(totals) * totals))
     # Where a class is scarce in a state, a handful of rows can hold all of its curvature.
     scarce = counts.min(axis=0) < 10 * design.total / design.n_rows
     wanted = np.maximum(ROWS_PER_COEFFICIENT / 2, scarce * min(1000, size / (1 + scarce.sum())))

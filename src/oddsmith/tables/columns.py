@@ -8,11 +8,12 @@ import polars as pl
 from msgspec import Struct
 from numpy.typing import NDArray
 
+from oddsmith.native import KINDS
+
 Kind: TypeAlias = Literal["number", "date", "boolean", "text", "other"]
 Selection: TypeAlias = slice | NDArray[np.intp]
 
 MICROSECONDS_PER_DAY = 86_400e6
-READ_IN_PLACE = frozenset(map(np.dtype, ("float64", "float32", "int64", "int32")))
 _NARROW_RANGE = 4096
 _NAN = pl.Series([np.nan])
 
@@ -73,11 +74,7 @@ class ArrayColumn(Column, frozen=True):
         return pl.Series(self.numbers() if floating else self.values, nan_to_null=True)
 
     def in_place(self) -> NDArray[Any] | None:
-        return (
-            self.values
-            if self.values.dtype in READ_IN_PLACE and self.values.flags.aligned
-            else None
-        )
+        return self.values if self.values.dtype in KINDS and self.values.flags.aligned else None
 
     def numbers(self) -> NDArray[Any]:
         return self.values.astype(np.float64) if self.in_place() is None else self.values
