@@ -14,6 +14,7 @@ from oddsmith.solver import kernels
 from oddsmith.solver.blocks import Block, Layout
 from oddsmith.solver.dense import Dense, place_of
 from oddsmith.solver.gram import Gram, QuadraticForms
+from oddsmith.solver.sparse import Sparse, overlaid, stacked
 
 # rows, numbers, states of each discrete column, sparse columns, classes
 SHAPES = [
@@ -26,6 +27,15 @@ SHAPES = [
     (401, 5, (3, 3, 40, 2, 4, 3, 3, 5, 3, 3, 2, 3, 3, 6), 0, 34),
 ]
 STORAGE = ["loaded", "columns", "strided", "row-major", "column-major"]
+
+
+def compressed(matrix):
+    rows = sparse.csr_array(matrix)
+    return Sparse(rows.indptr.astype(np.intp), rows.indices.astype(np.int32), rows.data)
+
+
+def expanded(part, width):
+    return sparse.csr_array(stacked([part]).arrays[::-1], shape=(len(part), width)).toarray()
 
 
 def dense_part(numbers, storage, random):
@@ -56,7 +66,7 @@ def case(request):
         dense_part(numbers, storage, random),
         0,
         codes,
-        sparse.csr_array(extra) if n_sparse else None,
+        compressed(extra) if n_sparse else None,
         random.integers(classes, size=rows).astype(np.uint16),
         random.uniform(0.5, 3, rows),
         random.normal(size=rows) if rows % 2 == 0 else None,
@@ -88,6 +98,7 @@ def test_loss_and_gradient(case):
     residuals = block.amounts * (softmax(logits, axis=0) - observed)
     assert_close(gradient, 1 + residuals[1:] @ design)
     assert_close(loss, -(block.amounts * observed * log_softmax(logits, axis=0)).sum())
+    assert block.loss(weights) == loss
     assert_close(worst, (logits.max(axis=0) - logits)[observed].max())
 
 
@@ -96,6 +107,19 @@ def test_transposed_product(case):
     out = np.zeros_like(weights)
     block.add_transposed(logits[1:], out)
     assert_close(out, logits[1:] @ design)
+    block.squared().add_transposed(logits[1:], out)
+    assert_close(out, logits[1:] @ (design + design**2))
+
+
+def test_sparse_rows_are_cut_and_joined_like_dense_ones():
+    random = np.random.default_rng(0)
+    a, b = random.normal(size=(2, 30, 6)) * (random.random((2, 30, 6)) < 0.3)
+    first, second, rows = compressed(a), compressed(b), np.array([2, 2, 7, 19])
+    middle = first.rows(slice(5, 25))
+    assert_close(expanded(middle.rows(rows), 6), a[5:25][rows])
+    assert_close(expanded(stacked([middle, second]), 6), np.vstack([a[5:25], b]))
+    assert_close(expanded(overlaid([middle, second.rows(slice(0, 20))]), 6), a[5:25] + b[:20])
+    assert_close(expanded(first.where(first.values > 0), 6), np.maximum(a, 0))
 
 
 def test_gram_and_its_adjoint(case):

@@ -15,6 +15,7 @@ from oddsmith.encoding.statistics import Scan
 from oddsmith.native import Codes, Floats, Indices
 from oddsmith.solver.blocks import NO_LABELS, NO_ROWS, Block
 from oddsmith.solver.dense import Dense
+from oddsmith.solver.sparse import Sparse
 
 _CELLS_WORTH_HOLDING = 1_500_000
 _NEAR_ZERO = 30  # standard deviations; further out, uncentred numbers would cost digits
@@ -101,14 +102,7 @@ class Encoder:
         dense = np.concatenate(products) if len(products) > 1 else numbers
         if not values:
             return dense, None
-        from scipy import sparse
-
-        entries = (
-            np.ravel(values, "F"),
-            np.ravel(slots, "F"),
-            np.arange(len(codes) + 1) * len(values),
-        )
-        return dense, sparse.csr_array(entries, shape=(len(codes), start))
+        return dense, Sparse.regular(np.transpose(slots), np.transpose(values))
 
 
 class EncodedBatch:

@@ -3,18 +3,20 @@
 from collections.abc import Sequence
 from functools import cached_property
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
 from msgspec import Struct
+from msgspec.structs import replace
 
 from oddsmith.native import Codes, Floats, Indices
 from oddsmith.native.instructions import LANES
 from oddsmith.solver.dense import Dense
+from oddsmith.solver.sparse import Sparse, stacked
 from oddsmith.solver.sweep import (
     GIVEN_RESIDUALS,
     GRADIENT,
     LOGITS,
+    LOSS,
     PROBABILITIES,
     scratch_shape,
     sweep,
@@ -63,8 +65,7 @@ class Block(Struct, frozen=True):
     #: The row of `dense` at which this block begins.
     start: int
     codes: Codes
-    #: A SciPy CSR array, or None where the layout has no sparse part.
-    sparse: Any
+    sparse: Sparse | None
     #: Each row's class and how often it counts. Neither is read in scoring.
     labels: Codes
     amounts: Floats
@@ -97,6 +98,9 @@ class Block(Struct, frozen=True):
         self._sweep(PROBABILITIES, weights, True, probabilities)
         return probabilities
 
+    def loss(self, weights: Floats) -> float:
+        return self._sweep(LOSS, weights, True)[0]
+
     def add_gradient(
         self, weights: Floats, out: Floats, probabilities: Floats = _NOTHING
     ) -> tuple[float, float]:
@@ -120,9 +124,13 @@ class Block(Struct, frozen=True):
         dense, layout, added = self.dense, self.layout, _NOTHING
         if with_offset and self.offset is not None:
             added = np.tile(self.offset, (len(weights), 1))
-        if self.sparse is not None and goal != GIVEN_RESIDUALS:
-            product = (self.sparse @ weights[:, layout.sparse].T).T
-            added = np.add(product, added if len(added) else 0.0, order="C")
+        if self.sparse is not None:
+            from oddsmith.solver import sparse_kernels
+
+            part = *self.sparse.arrays, layout.sparse.start
+            if goal != GIVEN_RESIDUALS:
+                added = added if len(added) else np.zeros((len(weights), len(self.codes)))
+                sparse_kernels.add_logits(*part, weights, added)
         scratch = np.empty(scratch_shape(layout.n_dense - 1, len(weights) + 1))
         totals = sweep(
             goal, dense.places, dense.recipes, dense.wild, *dense.matrix, self.start,
@@ -130,37 +138,27 @@ class Block(Struct, frozen=True):
             scratch, results, residuals, gradient,
         )  # fmt: skip
         if self.sparse is not None and goal >= GRADIENT:
-            gradient[:, layout.sparse] += (self.sparse.T @ residuals.T).T
+            sparse_kernels.add_transposed(*part, residuals, gradient)
         return totals
 
-    def as_sparse(self) -> Any:
-        """Every slot as one CSR array, for the products that involve the sparse part."""
-        from scipy import sparse
-
-        n_rows, n_columns = self.codes.shape
-        states = sparse.csr_array(
-            (np.ones(self.codes.size), self.codes.ravel(), np.arange(n_rows + 1) * n_columns),
-            shape=(n_rows, self.layout.n_states),
-        )
-        numbers = sparse.csr_array(self.numbers().T)
-        return sparse.hstack([numbers, states, self.sparse], format="csr")
+    def squared(self) -> "Block":
+        """With every cell of the design squared."""
+        sparse = self.sparse and stacked([self.sparse])
+        sparse = sparse and replace(sparse, values=sparse.values**2)
+        return replace(self, dense=Dense.of(self.numbers() ** 2), start=0, sparse=sparse)
 
 
 def joined(blocks: Sequence[Block]) -> Block:
     first = blocks[0]
     if len(blocks) == 1:
         return first
-    stacked = None
-    if first.sparse is not None:
-        from scipy import sparse
-
-        stacked = sparse.vstack([block.sparse for block in blocks], format="csr")
+    sparse = [block.sparse for block in blocks if block.sparse is not None]
     return Block(
         first.layout,
         Dense.of(np.concatenate([block.numbers() for block in blocks], axis=1)),
         0,
         np.concatenate([block.codes for block in blocks]),
-        stacked,
+        stacked(sparse) if sparse else None,
         np.concatenate([block.labels for block in blocks]),
         np.concatenate([block.amounts for block in blocks]),
         None if first.offset is None else np.concatenate([b.offset for b in blocks]),

@@ -37,6 +37,8 @@ class Design(Struct, frozen=True):
     parts: Partitions[Any]
     n_rows: int
     class_totals: Floats
+    #: The mean number of entries that a row has in the sparse part.
+    sparse_width: float = 0.0
 
     @property
     def n_classes(self) -> int:
@@ -106,7 +108,7 @@ def subsample(design: Design, size: int, counts: Floats, emphasis: Floats | None
     blocks = [joined(drawn[group.start : group.stop]) for group in groups]
     runs = split(len(blocks), min(len(blocks), 16))
     parts = Partitions([blocks[run.start : run.stop] for run in runs])
-    return Design(design.layout, parts, n_rows, totals)
+    return Design(design.layout, parts, n_rows, totals, design.sparse_width)
 
 
 def movement(design: Design, step: Floats) -> float:

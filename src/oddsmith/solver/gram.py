@@ -59,13 +59,15 @@ class Gram:
         if not self.others:
             return
         codes = block.codes if self.packing is None else self.packing.codes(block.codes)
-        by_row = _by_row(numbers, layout)
-        everything = block.as_sparse() if layout.n_sparse else None
+        by_row = _by_row(numbers, layout) if layout.n_states else None
         for (k, m), sums, table, sparse in zip(self.pairs.tolist(), *self.others, strict=True):
             weights = amounts * factors[k] * factors[m]
-            kernels.cross(codes, weights, by_row, layout.cross_table[0], sums, table)
-            if everything is not None:
-                sparse += (block.sparse.multiply(weights[:, None]).T @ everything).toarray()
+            if by_row is not None:
+                kernels.cross(codes, weights, by_row, layout.cross_table[0], sums, table)
+            if block.sparse is not None:
+                from oddsmith.solver.sparse_kernels import cross
+
+                cross(*block.sparse.arrays, layout.sparse.start, numbers, codes, weights, sparse)
 
     def matrices(self) -> Floats:
         """(pairs, slots, slots)"""
@@ -90,7 +92,7 @@ class Gram:
             among_states[:, first:stop, stop:] = counts
             among_states[:, stop:, first:stop] = counts.swapaxes(1, 2)
         out[:, layout.sparse, :] = sparse
-        out[:, :, layout.sparse] = sparse.swapaxes(1, 2)
+        out[:, :, layout.sparse] += sparse.swapaxes(1, 2)
         return out if self.packing is None else self.packing.unpacked(out)
 
 
@@ -98,7 +100,7 @@ class QuadraticForms:
     """x'Ax for every row x of a block, and each of several symmetric matrices A over the slots."""
 
     def __init__(self, layout: Layout, matrices: Floats) -> None:
-        self.matrices = matrices
+        self.matrices = np.ascontiguousarray(matrices)
         dense, states = slice(layout.n_dense), layout.states
         self.dense = np.zeros((len(matrices), layout.n_dense, layout.padded_dense))
         self.dense[:, :, dense] = matrices[:, dense, dense]
@@ -111,7 +113,6 @@ class QuadraticForms:
         """(matrices in the run, rows)"""
         layout = block.layout
         numbers = block.numbers()
-        everything = block.as_sparse() if layout.n_sparse else None
         out = np.empty((run.stop - run.start, len(block)))
         for form, position in zip(out, range(run.start, run.stop), strict=True):
             partial = numbers.T @ self.dense[position]
@@ -119,8 +120,9 @@ class QuadraticForms:
                 block.codes, self.by_number[position], self.by_state[position], partial
             )
             np.einsum("ij,ji->i", partial[:, : layout.n_dense], numbers, out=form)
-            if everything is not None:
-                edge = self.matrices[position, layout.sparse].copy()
-                edge[:, : layout.sparse.start] *= 2
-                form += everything.multiply(block.sparse @ edge).sum(axis=1)
+            if block.sparse is not None:
+                from oddsmith.solver.sparse_kernels import add_forms
+
+                part = *block.sparse.arrays, layout.sparse.start
+                add_forms(*part, numbers, block.codes, self.matrices[position], form)
         return out

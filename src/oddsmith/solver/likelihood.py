@@ -1,6 +1,6 @@
-"""The multinomial likelihood, its derivatives, and Firth's correction, as sums over rows.
+"""The losses, their derivatives, and Firth's correction, as sums over rows.
 
-The information is a sum over pairs of classes k < m:
+The multinomial information is a sum over pairs of classes k < m:
 
     sum over rows of  amount * p_k * p_m * (e_k - e_m)(e_k - e_m)' (x) xx'
 
@@ -63,6 +63,24 @@ def derivatives(design: Design, weights: Floats, information: bool) -> Derivativ
                 sums.gram.add(block, probabilities, block.amounts)
             sums.loss += loss
             sums.worst = max(sums.worst, worst)
+        return sums
+
+    return design.sum(accumulate).finished()
+
+
+def squared_error(design: Design, weights: Floats, information: bool) -> Derivatives:
+    """Half the sum of squared residuals, for a continuous target. Like two classes, it has one
+    row of weights. The blocks hold the target as a negative offset."""
+
+    def accumulate(blocks: Iterable[Block]) -> _Sums:
+        sums = _Sums(design, information)
+        for block in blocks:
+            residuals = block.times(weights[0]) + block.offset
+            weighted = block.amounts * residuals
+            sums.loss += 0.5 * float(weighted @ residuals)
+            block.add_transposed(weighted[None], sums.gradient)
+            if sums.gram is not None:
+                sums.gram.add(block, np.ones((2, len(block))), block.amounts)
         return sums
 
     return design.sum(accumulate).finished()

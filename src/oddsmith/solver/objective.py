@@ -1,12 +1,15 @@
 """What is minimised: the loss, plus a normal prior or Firth's penalty."""
 
+import math
+from typing import Protocol
+
 import numpy as np
 from msgspec import Struct
 
 from oddsmith.native import Floats, Indices
 from oddsmith.solver.algebra import Cholesky, in_each_class, square
 from oddsmith.solver.design import Design, movement
-from oddsmith.solver.likelihood import Derivatives, derivatives, firth_derivatives
+from oddsmith.solver.likelihood import Derivatives, derivatives, firth_derivatives, squared_error
 
 
 class Problem(Struct, frozen=True):
@@ -15,6 +18,14 @@ class Problem(Struct, frozen=True):
     #: For each active slot, the precision of a normal prior on every pair of classes' log odds.
     precision: Floats | None = None
     firth: bool = False
+    least_squares: bool = False
+    hessian_free: bool = False
+
+
+class Curvature(Protocol):
+    """An estimate of the second derivative."""
+
+    def solve(self, right: Floats) -> Floats: ...
 
 
 class Point(Struct, frozen=True):
@@ -23,8 +34,8 @@ class Point(Struct, frozen=True):
     position: Floats
     value: float
     gradient: Floats
-    #: An estimate of the second derivative, where one was asked for.
-    curvature: Cholesky | None
+    #: Where one was asked for.
+    curvature: Curvature | None
     sums: Derivatives
     #: Under Firth's penalty, the diagonal of the inverse information, and the rounding error of
     #: its log-determinant, which grows as terms near collinearity.
@@ -38,6 +49,7 @@ class Objective:
 
     def __init__(self, problem: Problem, design: Design, sample: Design, exact: bool) -> None:
         self.problem, self.design, self.sample = problem, design, sample
+        self.derivatives = squared_error if problem.least_squares else derivatives
         self.informant = design if exact else sample
         self.exact = self.informant is design
         modelled, slots = design.n_classes - 1, design.layout.n_slots
@@ -66,11 +78,17 @@ class Objective:
 
     def curvature_cost(self) -> float:
         """Roughly how many evaluations of the gradient one curvature costs."""
+        if self.problem.hessian_free:
+            return math.inf
         layout, classes = self.design.layout, self.design.n_classes
         dense, discrete = layout.n_dense, len(layout.state_counts)
         gradient = 0.4 * dense + (classes - 1) * (5 + 0.1 * dense + discrete)
         pair = dense * (0.3 + dense / 50) + discrete * (0.15 * dense + 0.3 * discrete + 1)
-        information = self.informant.n_rows * pair * classes * (classes - 1) / 2
+        sparse = self.design.sparse_width
+        gradient += 2 * sparse * (classes - 1)
+        pair += sparse * (dense + discrete + sparse / 2 + 4)
+        information = self.informant.n_rows * pair + 3 * layout.n_sparse * layout.n_slots
+        information *= classes * (classes - 1) / 2
         return (information + len(self.free) ** 3 / 100) / (50_000 + self.design.n_rows * gradient)
 
     def at(self, position: Floats, curvature: bool, sums: Derivatives | None = None) -> Point:
@@ -78,7 +96,7 @@ class Objective:
         weights, problem = self.weights(position), self.problem
         informed = curvature or problem.firth
         if sums is None:
-            sums = derivatives(self.design, weights, informed and self.exact)
+            sums = self.derivatives(self.design, weights, informed and self.exact)
         value, gradient = sums.loss, sums.gradient.take(self.free)
         if problem.precision is not None:
             pull = (self.among_classes @ weights[:, problem.active] * problem.precision).ravel()
@@ -86,7 +104,7 @@ class Objective:
         if not informed or not value < np.inf:
             return Point(position, value, gradient, None, sums)
 
-        source = sums if self.exact else derivatives(self.informant, weights, True)
+        source = sums if self.exact else self.derivatives(self.informant, weights, True)
         matrix, variances, noise = self.restricted(source.information), None, 0.0
         if problem.firth:
             factor = Cholesky(matrix)

@@ -7,10 +7,11 @@ import math
 from collections import deque
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from oddsmith.native import Floats
 from oddsmith.solver.algebra import Cholesky
-from oddsmith.solver.objective import Objective, Point
+from oddsmith.solver.objective import Curvature, Objective, Point
 from oddsmith.solver.separation import check_direction, check_position
 
 #: If no logit moves by more than this, no standard error changes by more than half of it.
@@ -19,6 +20,7 @@ _MEMORY = 12
 _TRUSTED_STEPS = 5
 _PATIENCE = 3  # steps that fail to halve the decrement
 _STALE_DRIFT = 0.3
+_SLOW = 0.15  # of the step before
 _ARMIJO = 1e-4
 _COLLAPSE = 100
 
@@ -29,6 +31,8 @@ class Stop(Struct, frozen=True):
     point: Point
     step: Floats
     converged: bool
+    #: From the last renewal of the Hessian, if there was one.
+    information: Floats | None = None
 
 
 def descend(
@@ -38,24 +42,30 @@ def descend(
     most_steps: int,
     final: bool,
     may_diverge: bool = False,
+    on_average: bool = False,
 ) -> Stop:
     """Step until no logit would move by more than `tolerance`.
 
     A `final` descent ends on a point that has its own Hessian. Any other stops a step early,
     and gives up when it stalls. One that `may_diverge` raises `Separated` when it does.
+    `on_average` asks only that the root mean square of the moves be within the tolerance, which
+    needs neither a Hessian nor a pass over the rows.
     """
     assert point.curvature is not None
     curvature, firth = point.curvature, objective.problem.firth
     history: deque[tuple[Floats, Floats]] = deque(maxlen=_MEMORY)
     cost = objective.curvature_cost()
     drift, age, idle = 0.0, 0, 0
-    previous, best = 0.0, math.inf
+    previous, best, information = 0.0, math.inf, None
     for count in range(most_steps):
         step = -_precondition(point.gradient, curvature, history)
         decrement = -float(step.dot(point.gradient))
         # Some logit moves at least this far, and early Newton steps need to know no more.
         movement = math.sqrt(max(decrement, 0.0) / objective.total)
-        if movement <= tolerance or count >= _TRUSTED_STEPS or not (final and cost < 1):
+        if on_average:
+            if movement <= tolerance:
+                return Stop(point, step, True, information)
+        elif movement <= tolerance or count >= _TRUSTED_STEPS or not (final and cost < 1):
             movement = objective.movement(step)
         expected = movement * (min(1.0, max(0.05, movement / previous)) if previous else 1.0)
         idle, best = (0, decrement) if decrement < 0.5 * best else (idle + 1, best)
@@ -68,7 +78,7 @@ def descend(
         settled = at_floor or (movement <= tolerance and left < 1e-8)
         if final and settled and point.sums.information is not None:
             return Stop(point, step, True)
-        if not final and (settled or expected <= tolerance or idle >= _PATIENCE):
+        if not (final or on_average) and (settled or expected <= tolerance or idle >= _PATIENCE):
             return Stop(point, step, idle < _PATIENCE)
         is_newton_step = point.curvature is not None
         if may_diverge and count >= _TRUSTED_STEPS and movement > 0.5 and is_newton_step:
@@ -78,16 +88,21 @@ def descend(
 
         age, drift, previous = age + 1, drift + movement, movement
         renew = age >= cost / 2 and (drift > _STALE_DRIFT or idle > 0)
-        if final and not firth:
+        if on_average:
+            renew = age >= cost / 2 and expected > _SLOW * movement and count > 0
+        elif final and not firth:
             renew = renew or cost < 1 or settled or expected <= tolerance
         reached = _line_search(objective, point, step, decrement, renew)
         if reached is None:
             if is_newton_step and not history:
                 return Stop(point, 0 * step, False)
-            reached = objective.at(point.position, True)
+            reached = replace(point, curvature=curvature)
+            if cost < math.inf:
+                reached = objective.at(point.position, True)
             history.clear()
         if reached.curvature is not None:
             curvature, drift, age = reached.curvature, 0.0, 0
+            information = reached.sums.information
         # Firth's curvature is only approximate, so near the optimum the history still helps.
         if reached.curvature is not None and not (firth and decrement < 0.01):
             history.clear()
@@ -108,7 +123,7 @@ def _rounding_floor(objective: Objective, point: Point, stalled: bool) -> float:
 
 
 def _precondition(
-    gradient: Floats, curvature: Cholesky, history: deque[tuple[Floats, Floats]]
+    gradient: Floats, curvature: Curvature, history: deque[tuple[Floats, Floats]]
 ) -> Floats:
     """The two-loop recursion (Nocedal and Wright, Numerical Optimization, algorithm 7.4)."""
     shares = []
@@ -116,6 +131,9 @@ def _precondition(
         shares.append((moved @ gradient) / (moved @ change))
         gradient = gradient - shares[-1] * change
     direction = curvature.solve(gradient)
+    if history and not isinstance(curvature, Cholesky):  # A stand-in is right only in its shape.
+        moved, change = history[-1]
+        direction *= (moved @ change) / (change @ curvature.solve(change))
     for moved, change in history:
         direction += (shares.pop() - (change @ direction) / (moved @ change)) * moved
     return direction

@@ -14,6 +14,7 @@ from msgspec.structs import replace
 from oddsmith import progress
 from oddsmith.errors import ConvergenceError, SingularMatrixError
 from oddsmith.native import Floats
+from oddsmith.solver.algebra import Cholesky
 from oddsmith.solver.design import Design
 from oddsmith.solver.likelihood import Derivatives
 from oddsmith.solver.objective import Objective, Problem
@@ -59,7 +60,8 @@ def solve(design: Design, problem: Problem, start: Start) -> Solution:
     tolerance = _EVERY_DIGIT if design.n_rows <= SMALL_ROWS else ACCURATE
     first = objective.at(position, True, sums)
     stop = descend(objective, first, tolerance, _MOST_STEPS, final=True, may_diverge=may_diverge)
-    sums, factor = stop.point.sums, stop.point.curvature
+    sums, curvature = stop.point.sums, stop.point.curvature
+    factor = curvature if isinstance(curvature, Cholesky) else None
     if stop.converged and (problem.firth or factor is None):
         factor = objective.factored(objective.restricted(sums.information))
     if may_diverge and (not stop.converged or factor is None or factor.is_nearly_singular()):

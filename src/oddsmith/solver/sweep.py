@@ -14,7 +14,7 @@ from oddsmith.native.elementary import exp, log1p
 from oddsmith.native.instructions import address_of, larger, row_of
 from oddsmith.solver.dense import load
 
-LOGITS, PROBABILITIES, GRADIENT, GIVEN_RESIDUALS = range(4)
+LOGITS, PROBABILITIES, LOSS, GRADIENT, GIVEN_RESIDUALS = range(5)
 
 # The rows of the scratch: three of working space, a row for each class's logit (later its
 # residual), as many for its power, and last the numbers.
@@ -229,7 +229,7 @@ def sweep(
             _logits(part, recipes, codes, added, weights, first, count, scratch)
             widest = _softmax(goal == LOGITS, len(weights) + 1, first, count, scratch, results)
             worst = larger(worst, widest)
-        if goal == GRADIENT:
+        if LOSS <= goal <= GRADIENT:
             more, shortfall = _residuals(labels, amounts, len(weights) + 1, first, count, scratch)
             loss, worst = loss + more, larger(worst, shortfall)
         for k in range(len(residuals)):

@@ -1,0 +1,93 @@
+"""Products with the sparse part. Most fits have none, so these compile on their first use.
+
+The first three arguments are a `Sparse`, and `first` is where its slots begin among all.
+"""
+
+import numpy as np
+from numba import types
+from numpy.typing import NDArray
+
+from oddsmith.native import Codes, Floats, Indices, kernel, reads, writes
+
+Slots = NDArray[np.int32]
+
+_VECTOR, _MATRIX, _OUT = reads("float64", 1), reads("float64", 2), writes("float64", 2)
+_SPARSE = reads("intp", 1), reads("int32", 1), _VECTOR, types.intp
+_OTHERS = _MATRIX, reads("uint16", 2)
+
+
+@kernel(*_SPARSE, _MATRIX, _OUT)
+def add_logits(
+    starts: Indices, slots: Slots, values: Floats, first: int, weights: Floats, out: Floats
+) -> None:
+    """out += weights @ part.T"""
+    for k in range(len(weights)):
+        for i in range(len(starts) - 1):
+            total = 0.0
+            for entry in range(np.uintp(starts[i]), np.uintp(starts[i + 1])):
+                total += values[entry] * weights[k, np.uintp(first + slots[entry])]
+            out[k, i] += total
+
+
+@kernel(*_SPARSE, _MATRIX, _OUT)
+def add_transposed(
+    starts: Indices, slots: Slots, values: Floats, first: int, residuals: Floats, out: Floats
+) -> None:
+    """out += residuals @ part"""
+    for k in range(len(residuals)):
+        for i in range(len(starts) - 1):
+            residual = residuals[k, i]
+            for entry in range(np.uintp(starts[i]), np.uintp(starts[i + 1])):
+                out[k, np.uintp(first + slots[entry])] += values[entry] * residual
+
+
+@kernel(*_SPARSE, *_OTHERS, _VECTOR, _OUT)
+def cross(
+    starts: Indices,
+    slots: Slots,
+    values: Floats,
+    first: int,
+    numbers: Floats,
+    codes: Codes,
+    weights: Floats,
+    out: Floats,
+) -> None:
+    """Add to (sparse slots, all slots) their weighted products. Among themselves each pair of
+    entries is added on one side and each square by half: the transpose holds the rest."""
+    n_dense = len(numbers)
+    for i in range(len(starts) - 1):
+        for entry in range(np.uintp(starts[i]), np.uintp(starts[i + 1])):
+            slot, factor = np.uintp(slots[entry]), weights[i] * values[entry]
+            for j in range(n_dense):
+                out[slot, j] += factor * numbers[j, i]
+            for column in range(codes.shape[1]):
+                out[slot, np.uintp(n_dense + codes[i, column])] += factor
+            for other in range(np.uintp(starts[i]), entry):
+                out[slot, np.uintp(first + slots[other])] += factor * values[other]
+            out[slot, np.uintp(first + slots[entry])] += 0.5 * factor * values[entry]
+
+
+@kernel(*_SPARSE, *_OTHERS, _MATRIX, writes("float64", 1))
+def add_forms(
+    starts: Indices,
+    slots: Slots,
+    values: Floats,
+    first: int,
+    numbers: Floats,
+    codes: Codes,
+    matrix: Floats,
+    out: Floats,
+) -> None:
+    """The adjoint of `cross`: add the terms of each row's x'Ax that involve a sparse slot."""
+    n_dense = len(numbers)
+    for i in range(len(starts) - 1):
+        for entry in range(np.uintp(starts[i]), np.uintp(starts[i + 1])):
+            slot = np.uintp(first + slots[entry])
+            total = 0.5 * matrix[slot, slot] * values[entry]
+            for j in range(n_dense):
+                total += matrix[slot, j] * numbers[j, i]
+            for column in range(codes.shape[1]):
+                total += matrix[slot, np.uintp(n_dense + codes[i, column])]
+            for other in range(np.uintp(starts[i]), entry):
+                total += matrix[slot, np.uintp(first + slots[other])] * values[other]
+            out[i] += 2 * values[entry] * total
