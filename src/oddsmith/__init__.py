@@ -15,45 +15,62 @@ from oddsmith.errors import (
 )
 
 if TYPE_CHECKING:
-    from oddsmith.encoding.specs import Continuous, Counts, Discrete
+    from oddsmith.encoding.specs import Continuous, Counts, Discrete, Discretized, Nested
     from oddsmith.fitting.pipeline import fit
+    from oddsmith.loading import load
+    from oddsmith.mining.model import MiningModel
+    from oddsmith.mining.parameters import Parameters
+    from oddsmith.mining.pipeline import mine
     from oddsmith.model.estimate import Penalty
     from oddsmith.model.frames import score
-    from oddsmith.model.model import Model, load
+    from oddsmith.model.model import Model
+    from oddsmith.model.reading import Cases
     from oddsmith.notes import Note
 
 __version__ = "0.1.0"
 
 __all__ = [
+    "Cases",
     "Continuous",
     "ConvergenceError",
     "Counts",
     "DataError",
     "Discrete",
+    "Discretized",
     "LimitError",
+    "MiningModel",
     "Model",
     "ModelFileError",
+    "Nested",
     "Note",
     "OddsmithError",
     "OddsmithWarning",
+    "Parameters",
     "Penalty",
     "SeparationError",
     "SingularMatrixError",
     "fit",
     "load",
+    "mine",
     "score",
 ]
 
 # Imported on first use, so that the command's help does not wait for Polars and numba.
 _HOMES = {
+    "Cases": "model.reading",
     "Continuous": "encoding.specs",
     "Counts": "encoding.specs",
     "Discrete": "encoding.specs",
+    "Discretized": "encoding.specs",
+    "MiningModel": "mining.model",
     "Model": "model.model",
+    "Nested": "encoding.specs",
     "Note": "notes",
+    "Parameters": "mining.parameters",
     "Penalty": "model.estimate",
     "fit": "fitting.pipeline",
-    "load": "model.model",
+    "load": "loading",
+    "mine": "mining.pipeline",
     "score": "model.frames",
 }
 

@@ -19,14 +19,14 @@ from oddsmith.encoding.response import (
     read_counts,
     read_numbers,
 )
-from oddsmith.encoding.specs import PLAIN_STATES, Counts, Discrete, Spec
+from oddsmith.encoding.specs import PLAIN_STATES, Continuous, Counts, Discretized, Nested, Spec
 from oddsmith.encoding.spellings import Matcher, plain
-from oddsmith.encoding.states import learn_states, with_reference
+from oddsmith.encoding.states import as_states, learn_states, with_details, with_reference
 from oddsmith.encoding.statistics import MOST_TALLIED, totals_by_value
 from oddsmith.errors import DataError, LimitError
 from oddsmith.native import Floats
 from oddsmith.notes import Note, counted, names, quoted
-from oddsmith.tables.columns import ArrayColumn, Column, PolarsColumn
+from oddsmith.tables.columns import ArrayColumn, Column
 from oddsmith.tables.interpret import FEW_VALUES
 from oddsmith.tables.table import Table
 
@@ -115,18 +115,21 @@ def _labels(rows: _Rows, target: Any, spec: Spec | None) -> tuple[Response, Outc
     table = rows.table
     source, column = fetch(table, target, "target")
     name = source or str(getattr(target, "name", None) or "y")
-    if column.kind == "other" or not (spec is None or isinstance(spec, Discrete)):
+    if column.kind in ("other", "nested") or isinstance(spec, Continuous | Nested):
         raise DataError(
-            f"The target {quoted(name)} must hold class labels: text, numbers or booleans."
+            f"The target {quoted(name)} must hold class labels: text, numbers or booleans. For a "
+            "continuous target or a nested table, use `mine`."
         )
-    if source is not None and table.untyped:
-        counts = None if rows.weights is None else rows.weights != 0
-        reading = text_types.for_training(table, source, spec or PLAIN_STATES, counts, [])
-        column = column if reading is None else PolarsColumn(reading.values)
+    details: dict[str, Any] = {}
+    if source is not None and (table.untyped or isinstance(spec, Discretized)):
+        counts = None if rows.weights is None else rows.weights > 0
+        column, details = text_types.prepared(
+            table, source, spec or PLAIN_STATES, counts, rows.weights, []
+        )
 
     distinct = column.distinct()
     codes, values = distinct.codes, distinct.values
-    exact = spec is not None and spec.exact
+    exact = as_states(spec).exact
     filled = [plain(value, exact) is not None for value in values]
     keep = rows.usable(name, None if all(filled) else np.take(filled, codes))
     used = slice(None) if keep is None else keep
@@ -136,12 +139,12 @@ def _labels(rows: _Rows, target: Any, spec: Spec | None) -> tuple[Response, Outc
     present = totals_by_value(values, totals)
     if len(present) > MOST_TALLIED:  # No folding of spellings will save these.
         _check_classes(name, list(present), n_rows, spec)
-    classes = learn_states(name, present, spec or PLAIN_STATES, rows.notes)
+    classes = with_details(learn_states(name, present, as_states(spec), rows.notes), details)
     _check_classes(name, list(classes.states), max(n_rows, sum(totals)), spec)
     if rows.reference is not None:
         classes = with_reference(classes, rows.reference)
 
-    floats = (not table.untyped and _holds_floats(column)) or any(
+    floats = (not table.untyped and holds_floats(column)) or any(
         isinstance(c, float) for c in classes.states
     )
     response = Response("labels", classes, (source,) if source else (), float_labels=floats)
@@ -154,7 +157,7 @@ def _labels(rows: _Rows, target: Any, spec: Spec | None) -> tuple[Response, Outc
     )
 
 
-def _holds_floats(column: Column) -> bool:
+def holds_floats(column: Column) -> bool:
     if isinstance(column, ArrayColumn):
         return column.values.dtype.kind == "f"
     return column.kind == "number" and column.rows(slice(0, 0)).series().dtype in (
@@ -175,11 +178,11 @@ def _check_classes(name: str, classes: list[Any], cases: float, spec: Spec | Non
             "that are used. A fit needs rows of at least two classes."
         )
     limit = f" A fit is limited to {MOST_CLASSES:,} classes." if count > MOST_CLASSES else ""
-    if spec is None and count > 2 and _is_measurement(classes, cases):
+    if spec is None and count > 2 and is_measurement(classes, cases):
         raise (LimitError if limit else DataError)(
             f"The target {quoted(name)} has {count:,} different values, such as "
             f"{names(classes[:3])}, so it looks like a measurement or an identifier, not "
-            f"classes.{limit} Cut it into classes; for proportions use Counts(successes, "
+            f"classes.{limit} Cut it into classes with Discretized(); for proportions use Counts(successes, "
             f"trials=...); or, if these are classes, pass columns={{{name!r}: 'discrete'}}."
         )
     if limit:
@@ -188,7 +191,7 @@ def _check_classes(name: str, classes: list[Any], cases: float, spec: Spec | Non
         )
 
 
-def _is_measurement(classes: list[Any], cases: float) -> bool:
+def is_measurement(classes: list[Any], cases: float) -> bool:
     count = len(classes)
     if any(isinstance(value, float) for value in classes):
         return count > FEW_VALUES / 2 or 2 * count > cases

@@ -1,10 +1,21 @@
 """An encoding: its inputs, and the slots and terms that follow from them."""
 
+import math
+from collections.abc import Iterator, Mapping
 from typing import TypeAlias
 
 from msgspec import Struct
 
-from oddsmith.encoding.inputs import Atom, Input, NumberInput, State, StateInput
+from oddsmith.encoding.inputs import (
+    Atom,
+    Input,
+    Item,
+    NestedInput,
+    NumberInput,
+    State,
+    StateInput,
+    width_of,
+)
 from oddsmith.solver.blocks import Layout
 
 Slot: TypeAlias = tuple[Atom, ...]
@@ -27,6 +38,8 @@ class Description(Struct, frozen=True):
     #: The one value of each column that was left out as constant or empty. Without it, models
     #: that were fitted site by site could not be combined.
     constants: dict[str, State | None] = {}
+    #: In a column that has a Missing state, an unseen state is read as that, not as the mean.
+    unseen_is_missing: bool = False
 
 
 class Encoding:
@@ -34,7 +47,10 @@ class Encoding:
         self.description, self.intercept = description, description.intercept
         self.full_factor = description.full_factor
         self.by_name = {column.name: column for column in description.inputs}
-        self.numbers = [column for column in description.inputs if isinstance(column, NumberInput)]
+        numbers = [column for column in description.inputs if isinstance(column, NumberInput)]
+        self.numbers = [column for column in numbers if not column.is_sparse]
+        self.sparse_numbers = [column for column in numbers if column.is_sparse]
+        self.nested = [column for column in description.inputs if isinstance(column, NestedInput)]
         self.discrete = [column for column in description.inputs if isinstance(column, StateInput)]
         self.pairs = [(self.by_name[a], self.by_name[b]) for a, b in description.interactions]
         self.atoms = {column.name: column.atoms() for column in description.inputs}
@@ -47,9 +63,12 @@ class Encoding:
         coded: list[Slot] = []
         sparse: list[Slot] = []
         state_counts = []
+        sparse_inputs = {column.name for column in (*self.sparse_numbers, *self.nested)}
         for slots in self._effects:
             has_states = slots[-1][0].role == "fallback", slots[-1][-1].role == "fallback"
-            if all(has_states):
+            if slots[0][0].column in sparse_inputs:
+                sparse += slots
+            elif all(has_states):
                 coded += slots
                 state_counts.append(len(slots))
             else:
@@ -65,7 +84,10 @@ class Encoding:
     def symmetric_slots(self) -> list[int]:
         """The slots that a prior covers: reference states too, if a constant can absorb them."""
         has_constant = self.intercept or self.full_factor is not None
-        return self._slots_without("fallback") if has_constant else self.term_slots()
+        slots = self._slots_without("fallback") if has_constant else self.term_slots()
+        # Where every case has an item, there is no Missing state for its first slot to stand in for.
+        idle = {self.positions[atoms[0],] for item, atoms in self.items() if item.share == 1}
+        return [slot for slot in slots if slot not in idle] if idle else slots
 
     def _slots_without(self, *roles: str) -> list[int]:
         whole = (
@@ -81,16 +103,45 @@ class Encoding:
         ]
 
     def origin(self, column: NumberInput) -> float:
-        return column.centre if self.intercept else 0.0
+        return column.centre if self.intercept and not column.is_sparse else 0.0
+
+    def first_slot(self, column: Input) -> int:
+        return self.positions[self.atoms[column.name][0],]
+
+    def items(self) -> Iterator[tuple[Item, list[Atom]]]:
+        """Of all the nested tables, each with its atoms."""
+        for column in self.nested:
+            atoms, start = self.atoms[column.name], 0
+            for item in column.items:
+                yield item, atoms[start : (start := start + width_of(item))]
 
     def scales(self) -> list[float]:
         """The typical size of each slot's values."""
-        own = {self.atoms[column.name][-1]: column.scale for column in self.numbers}
+        own = {self.atoms[c.name][-1]: c.scale for c in (*self.numbers, *self.sparse_numbers)}
+        for item, atoms in self.items():
+            if item.spread is not None:
+                own[atoms[-1]] = math.sqrt(item.spread.variance) or 1.0
         scales = [1.0] * len(self.slots)
         for position, slot in enumerate(self.slots):
             for atom in slot:
                 scales[position] *= own.get(atom, 1.0)
         return scales
+
+    def variances(self, null_shares: Mapping[str, float]) -> list[float]:
+        """Of each slot, taking the two sides of an interaction as independent. Ridge on z-scores
+        is a prior with these as its precisions."""
+        shares = {self.atoms[name][0]: share for name, share in null_shares.items()}
+        for column in self.discrete:
+            shares.update(zip(self.atoms[column.name], column.shares, strict=False))
+        spreads = {atom: share * (1 - share) for atom, share in shares.items()}
+        for item, (present, *states) in self.items():
+            # A bare key's one slot carries the weights of two states, Existing and Missing.
+            spreads[present] = item.share * (1 - item.share) / (2 if item.value is None else 1)
+            spreads.update(zip(states, (p * (1 - p) for p in item.shares), strict=False))
+        return [
+            scale**2 * math.prod([spreads.get(atom, 1.0) for atom in slot])
+            for slot, scale in zip(self.slots, self.scales(), strict=True)
+        ]
 
     def name(self, position: int) -> str:
         return ":".join([atom.label for atom in self.slots[position]]) or INTERCEPT

@@ -2,24 +2,24 @@
 
 import math
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 from msgspec import Struct
-from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from oddsmith.encoding import identifiers, text_types
-from oddsmith.encoding.inputs import Input, NumberInput, State
-from oddsmith.encoding.specs import PLAIN_STATES, Continuous, Discrete, Spec
+from oddsmith.encoding.inputs import Buckets, Input, NestedInput, NumberInput, Spread, State
+from oddsmith.encoding.specs import Discrete, Discretized, Nested, Spec
 from oddsmith.encoding.spellings import plain
-from oddsmith.encoding.states import learn_states
+from oddsmith.encoding.states import as_states, learn_states, with_details
 from oddsmith.encoding.statistics import (
     MOST_TALLIED,
     Moments,
     Scan,
     Tally,
     some_values,
+    sparse_moments,
     survey,
     variety,
 )
@@ -27,7 +27,9 @@ from oddsmith.errors import DataError, LimitError
 from oddsmith.native import Floats
 from oddsmith.notes import Note, counted, listing, names, quoted
 from oddsmith.partitions import Partitions
-from oddsmith.tables.columns import Column, PolarsColumn
+from oddsmith.tables.columns import Column
+from oddsmith.tables.matrices import SparseColumn
+from oddsmith.tables.nesting import is_list, list_item
 from oddsmith.tables.table import Table
 
 MOST_COEFFICIENTS = 10_000
@@ -43,6 +45,13 @@ class Request(Struct, frozen=True):
     #: Columns that the user asked for by name. They are never taken for identifiers.
     named: frozenset[str]
     keeps_constants: bool
+    #: Columns with more states keep that many of the commonest; 0 is no limit. With None, a
+    #: column that has too many is refused.
+    most_states: int | None = None
+    #: Give each number its `Spread`, and its mean for a centre whatever its values.
+    describes: bool = False
+    #: Those that were learned beforehand.
+    buckets: Mapping[str, Buckets] = {}
 
 
 class Coverage(Struct, frozen=True):
@@ -74,60 +83,96 @@ def learn_inputs(
     weights: Floats | None,
     notes: list[Note],
 ) -> Learned:
-    table, day_first = _typed(table, request.specs, keep, notes)
+    table, nested = _with_items(table, request, keep, weights, notes)
+    specs = {name: spec for name, spec in request.specs.items() if name not in nested}
+    table, details = _typed(table, specs, request.buckets, keep, weights, notes)
+    in_matrix = {
+        name: column
+        for name, spec in specs.items()
+        if spec is None and isinstance(column := table.columns[name], SparseColumn)
+    }
+    sparse, moments = sparse_moments(in_matrix, keep, weights) if in_matrix else ([], None)
+    for name in sparse:
+        del specs[name]
+        details[name] = {"is_sparse": True}
     numeric, caps = [], {}
-    for name, spec in request.specs.items():
-        if _is_numeric(name, table.columns[name], spec):
+    for name, spec in specs.items():
+        if text_types.is_numeric(name, table.columns[name], spec):
             numeric.append(name)
         else:
             narrowed = isinstance(spec, Discrete) and spec.states is not None
             caps[name] = math.inf if narrowed else MOST_TALLIED
-    scans = table.batches(len(request.specs), keep).map(Scan)
-    statistics = survey(scans, numeric, caps, weights)
+    scans = table.batches(len(specs) + len(nested), keep).map(Scan)
+    statistics = survey(scans, numeric, caps, weights, request.describes)
 
     judge = _Judge(table, request, scans, weights, notes)
     found: dict[str, Input | None] = dict(judge.numbers(numeric, statistics.moments))
     found |= {name: judge.states(name, tally) for name, tally in statistics.tallies.items()}
+    if moments is not None:
+        found |= judge.numbers(sparse, moments)
+    for name, own in nested.items():
+        found[name] = own if own.items else judge.leave_out(name, "empty")
     inputs = [
-        replace(column, day_first=day_first[name]) if name in day_first else column
+        with_details(column, details[name]) if name in details else column
         for name in request.specs
         if (column := found[name]) is not None
     ]
     judge.write_notes(inputs)
-    if not inputs:
-        reasons = " ".join(str(note) for note in notes if note.kind in _LEFT_OUT)
-        raise DataError(f"There is no input column to fit on. {reasons or 'Add one to the table.'}")
     return Learned(inputs, scans, judge.coverage, judge.constants)
+
+
+def refuse_no_inputs(notes: list[Note]) -> NoReturn:
+    reasons = " ".join(str(note) for note in notes if note.kind in _LEFT_OUT)
+    raise DataError(f"There is no input column to fit on. {reasons or 'Add one to the table.'}")
+
+
+def _with_items(
+    table: Table,
+    request: Request,
+    keep: NDArray[np.bool_] | None,
+    weights: Floats | None,
+    notes: list[Note],
+) -> tuple[Table, dict[str, NestedInput]]:
+    nested, columns = {}, {}
+    for name, spec in request.specs.items():
+        column = table.columns[name]
+        if spec is None and is_list(column):
+            if list_item(column).is_float():
+                raise DataError(
+                    f"Column {quoted(name)} holds lists of fractions. Spread them over columns, "
+                    "leave the column out, or, if they name items, set it to Nested()."
+                )
+            spec = Nested()
+            message = f"{quoted(name)} holds lists, and is read as a nested table."
+            notes.append(Note("nested", (name,), message))
+        if isinstance(spec, Nested):
+            from oddsmith.encoding.nested import learn_nested
+
+            nested[name], columns[name] = learn_nested(
+                name, column, spec, keep, weights, request.most_states or None, notes
+            )
+    return table.replacing(columns), nested
 
 
 def _typed(
     table: Table,
     specs: Mapping[str, Spec | None],
+    buckets: Mapping[str, Buckets],
     keep: NDArray[np.bool_] | None,
+    weights: Floats | None,
     notes: list[Note],
-) -> tuple[Table, dict[str, bool]]:
+) -> tuple[Table, dict[str, dict[str, Any]]]:
+    """The table as it is to be surveyed, and what each input must record of the changes."""
     columns: dict[str, Column] = {}
-    day_first = {}
+    details = {}
     for name, spec in specs.items():
-        if (reading := text_types.for_training(table, name, spec, keep, notes)) is not None:
-            columns[name] = PolarsColumn(reading.values)
-            if reading.day_first is not None:
-                day_first[name] = reading.day_first
-        if spec is not None and spec.existence_only:
-            columns[name] = text_types.presence(columns.get(name, table.columns[name]))
-    return table.replacing(columns), day_first
-
-
-def _is_numeric(name: str, column: Column, spec: Spec | None) -> bool:
-    kind = column.kind
-    if kind == "other":
-        raise DataError(
-            f"Column {quoted(name)} has the type {column.series().dtype}, which cannot be an "
-            f"input. Leave it out, as with columns={{{name!r}: 'ignore'}}."
-        )
-    if spec is None:
-        return kind in ("number", "date")
-    return isinstance(spec, Continuous) and not spec.existence_only
+        if spec is not None or table.columns[name].kind == "text":
+            columns[name], own = text_types.prepared(
+                table, name, spec, keep, weights, notes, buckets.get(name)
+            )
+            if own:
+                details[name] = own
+    return table.replacing(columns), details
 
 
 _LEFT_OUT = {
@@ -160,34 +205,39 @@ class _Judge:
         probe = moments.probe
         # A dragged mean leaves nearly all the other rows on one side of it.
         balance = np.sign(probe - moments.sums[1, :, None]).sum(axis=1)
-        columns = zip(numeric, moments.sums.T.tolist(), probe, balance.tolist(), strict=True)
+        sums = moments.sums if moments.ends is None else np.vstack([moments.sums, moments.ends])
+        columns = zip(numeric, sums.T.tolist(), probe, balance.tolist(), strict=True)
         return [(name, self._number(name, sums, some, tilt)) for name, sums, some, tilt in columns]
 
     def _number(self, name: str, sums: list[float], probe: Floats, tilt: float) -> Input | None:
-        weight, mean, squares, fourths, nulls = sums
+        weight, mean, squares, fourths, nulls, *ends = sums
         if nulls:
             self._count_nulls(name, nulls)
         if weight == 0:
-            return self._leave_out(name, "empty")
+            return self.leave_out(name, "empty")
         scale = math.sqrt(max(squares, 0.0) / weight)
         if 0 < max(abs(mean), scale) < SMALLEST:
             raise LimitError(
                 f"Column {quoted(name)} has only values below {SMALLEST:g}. Change its units."
             )
+        variance = squares / weight
         if scale <= _ROUNDING * abs(mean):
             if not nulls and not (self.request.keeps_constants and mean):
                 self.constants[name] = mean
-                return self._leave_out(name, "constant")
-            scale = abs(mean) or 1.0
+                return self.leave_out(name, "constant")
+            scale, variance = abs(mean) or 1.0, 0.0
         is_date = self.table.columns[name].kind == "date"
         may_be_key = identifiers.named_like_key(name) and name not in self.request.named
         if may_be_key and not is_date and _is_whole(probe):
             seen = variety(self.scans, name, None)
             if identifiers.nearly_all_distinct(seen.distinct, seen.cells):
-                return self._leave_out(name, "identifier")
+                return self.leave_out(name, "identifier")
         self.coverage[name] = Coverage(
             weight, squares / fourths * squares if fourths else weight, nulls, probe
         )
+        if self.request.describes:
+            spread = Spread(nulls / (weight + nulls), variance, -ends[0], ends[1])
+            return NumberInput(name, mean, scale, nulls > 0, is_date, spread=spread)
         centre = mean
         # The probe depends on the order of the rows, so it only says when to take a closer look.
         if (nulls or abs(tilt) > 0.7 * len(probe)) and _drag(probe, mean)[1] > _DRAGGED / 100:
@@ -205,13 +255,16 @@ class _Judge:
             if may_be_identifier and identifiers.is_text_identifier(
                 seen.distinct, seen.cells, seen.weight
             ):
-                return self._leave_out(name, "identifier")
-            raise LimitError(
-                f"Column {quoted(name)} has about {seen.distinct:,.0f} states, and a fit is "
-                f"limited to {MOST_COEFFICIENTS:,} coefficients. {NARROWING}"
-            )
-        if not isinstance(spec, Discrete):
-            spec = PLAIN_STATES if spec is None else Discrete(existence_only=True)
+                return self.leave_out(name, "identifier")
+            if self.request.most_states is None:
+                raise LimitError(
+                    f"Column {quoted(name)} has about {seen.distinct:,.0f} states, and a fit is "
+                    f"limited to {MOST_COEFFICIENTS:,} coefficients. {NARROWING}"
+                )
+            again = self.scans.map(lambda scan: Scan(scan.batch))
+            tally = survey(again, [], {name: math.inf}, self.weights).tallies[name]
+            assert tally is not None
+        is_cut, spec = isinstance(spec, Discretized), as_states(spec)
         blank = [value for value in tally.rows if plain(value, spec.exact) is None]
         nulls = sum(tally.rows[value] for value in blank)
         if nulls:
@@ -219,17 +272,21 @@ class _Judge:
         own_notes: list[Note] = []
         column = learn_states(name, tally.weights, spec, own_notes)
         if column.states == (None,):
-            return self._leave_out(name, "empty")
+            return self.leave_out(name, "empty")
         if len(column.states) == 1:
             self.constants[name] = column.states[0]
             self.notes += own_notes
-            return self._leave_out(name, "constant")
+            return self.leave_out(name, "constant")
         cells = sum(tally.rows.values()) - nulls
         weight = sum(tally.weights.values()) - sum(tally.weights[value] for value in blank)
         if may_be_identifier and identifiers.is_text_identifier(
             len(column.states) - bool(blank), cells, weight
         ):
-            return self._leave_out(name, "identifier")
+            return self.leave_out(name, "identifier")
+        most = self.request.most_states
+        if most and len(column.states) - bool(blank) > most and not is_cut and not spec.states:
+            own_notes.clear()
+            column = learn_states(name, tally.weights, Discrete(most, exact=spec.exact), own_notes)
         self.notes += own_notes
         return column
 
@@ -241,7 +298,7 @@ class _Judge:
                 f"{counted(nulls, 'row')}. Fill those cells, or drop the flag."
             )
 
-    def _leave_out(self, name: str, reason: str) -> Any:
+    def leave_out(self, name: str, reason: str) -> Any:
         self.left_out[name] = reason
         if reason == "empty":
             self.constants[name] = None

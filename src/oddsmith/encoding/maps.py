@@ -44,6 +44,8 @@ def to_scoring_slots(encoding: Encoding, active: list[int]) -> Matrix:
     def as_mean(atom: Atom) -> Combination:
         column = encoding.by_name[atom.column]
         if atom.role == "fallback" and isinstance(column, StateInput):
+            if encoding.description.unseen_is_missing and column.states[-1] is None:
+                return [((encoding.atoms[column.name][-2],), 1.0)]
             return [
                 ((a,), p) for a, p in zip(encoding.atoms[column.name], column.shares, strict=False)
             ]
@@ -51,6 +53,11 @@ def to_scoring_slots(encoding: Encoding, active: list[int]) -> Matrix:
 
     size, columns = encoding.layout.n_slots, {slot: i for i, slot in enumerate(active)}
     entries = _expanded(encoding, range(size), as_mean)
+    for item, (present, *states) in encoding.items():
+        if item.share == 1 and encoding.intercept:  # Its absence was never seen.
+            for atom, share in zip(states, item.shares, strict=False):
+                own = encoding.positions[atom,]
+                entries += [(own, 0, share), (own, encoding.positions[present,], -share)]
     return _matrix(
         [(at, columns[s], v) for s, at, v in entries if s in columns], (size, len(active))
     )
@@ -67,7 +74,16 @@ def each_class(matrix: Matrix, blocks: Floats) -> Floats:
 
 
 def _raw_entries(encoding: Encoding, positions: list[int]) -> list[Entry]:
+    nested: dict[Atom, Combination] = {}
+    for item, (present, *others) in encoding.items():
+        if item.states:
+            nested[present] = [((state,), 1.0) for state in others]
+        elif others:
+            nested[others[0]] = [((others[0],), 1.0), ((present,), -item.centre)]
+
     def in_raw_terms(atom: Atom) -> Combination:
+        if atom.key >= 0:
+            return nested.get(atom) or [((atom,), 1.0)]
         column, atoms = encoding.by_name[atom.column], encoding.atoms[atom.column]
         if atom.role == "value" and isinstance(column, NumberInput):
             filled: Combination = [((atoms[0],), column.centre)] if column.has_missing else []

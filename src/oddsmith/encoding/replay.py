@@ -9,13 +9,15 @@ import numpy as np
 from oddsmith.encoding import kernels
 from oddsmith.encoding.encoding import Encoding
 from oddsmith.encoding.inputs import NumberInput, StateInput
+from oddsmith.encoding.items import ItemCoder, SparseNumbers
 from oddsmith.encoding.numbers import NULL_FLAG
 from oddsmith.encoding.spellings import Matcher
 from oddsmith.encoding.statistics import Scan
 from oddsmith.native import Codes, Floats, Indices
 from oddsmith.solver.blocks import NO_LABELS, NO_ROWS, Block
 from oddsmith.solver.dense import Dense
-from oddsmith.solver.sparse import Sparse
+from oddsmith.solver.sparse import Sparse, overlaid
+from oddsmith.tables.table import Batch
 
 _CELLS_WORTH_HOLDING = 1_500_000
 _NEAR_ZERO = 30  # standard deviations; further out, uncentred numbers would cost digits
@@ -43,6 +45,18 @@ class Encoder:
         self.recipes = np.array(recipes).reshape(-1, 3)
         self.code_columns = {column.name: i for i, column in enumerate(encoding.discrete)}
         self.pairs = encoding.pairs
+        first, numbers = self.layout.sparse.start, encoding.sparse_numbers
+        self._coders: list[ItemCoder | SparseNumbers] = [
+            ItemCoder(column, encoding.first_slot(column) - first) for column in encoding.nested
+        ]
+        if numbers:
+            slots = [encoding.first_slot(column) - first for column in numbers]
+            self._coders.append(SparseNumbers(numbers, slots))
+        #: The sparse slots of the inputs come before those of the interactions.
+        self._n_sparse = len(numbers) + sum(len(encoding.atoms[c.name]) for c in encoding.nested)
+
+    def sparse(self, batch: Batch, unseen: Counter[tuple[str, Any]] | None) -> Sparse | None:
+        return overlaid([coder(batch, unseen) for coder in self._coders])
 
     def can_use_raw_numbers(self) -> bool:
         return all(
@@ -76,9 +90,9 @@ class Encoder:
         position = self.code_columns[column.name]
         return codes[:, position].astype(np.intp) - self.layout.state_ranges[position][0]
 
-    def with_interactions(self, numbers: Floats, codes: Codes) -> tuple[Floats, Any]:
+    def with_interactions(self, numbers: Floats, codes: Codes) -> tuple[Floats, Sparse | None]:
         """The whole dense part, and the sparse part that holds numbers times states."""
-        products, values, slots, start = [numbers], [], [], 0
+        products, values, slots, start = [numbers], [], [], self._n_sparse
         for a, b in self.pairs:
             if isinstance(a, NumberInput) and isinstance(b, NumberInput):
                 products += [
@@ -106,13 +120,19 @@ class Encoder:
 
 
 class EncodedBatch:
-    """A partition of the design. Codes are held; numbers are fetched a block at a time."""
+    """A partition of the design. Codes and sparse inputs are held; numbers are fetched a block at a time."""
 
     def __init__(
-        self, encoder: Encoder, scan: Scan, codes: Codes, offset: Floats | None, n_classes: int
+        self,
+        encoder: Encoder,
+        scan: Scan,
+        offset: Floats | None,
+        n_classes: int,
+        unseen: Counter[tuple[str, Any]] | None = None,
     ) -> None:
         batch = scan.batch
-        self.encoder, self.numbers, self.codes = encoder, scan.numbers, codes
+        self.encoder, self.numbers = encoder, scan.numbers
+        self.codes, self.sparse = encoder.codes(scan, unseen), encoder.sparse(batch, unseen)
         self.first_row = batch.span.start
         #: Where the rows lie in the batch's span, unless they are all of it.
         self.rows = batch.kept
@@ -128,6 +148,7 @@ class EncodedBatch:
         if repeats is not None:
             self.rows = repeats if self.rows is None else self.rows[repeats]
             self.codes = self.codes[repeats]
+            self.sparse = None if self.sparse is None else self.sparse.rows(repeats)
             self.offset = None if self.offset is None else self.offset[repeats]
         encoder = self.encoder
         if self.numbers.batch.table.n_rows * encoder.layout.n_dense <= _CELLS_WORTH_HOLDING:
@@ -166,9 +187,16 @@ class EncodedBatch:
         return self._block(rows, Dense.of(numbers), 0, sparse, amounts)
 
     def _block(
-        self, rows: slice | Indices, dense: Dense, start: int, sparse: Any, amounts: Floats
+        self,
+        rows: slice | Indices,
+        dense: Dense,
+        start: int,
+        sparse: Sparse | None,
+        amounts: Floats,
     ) -> Block:
         offset = None if self.offset is None else self.offset[rows]
+        if self.sparse is not None:
+            sparse = overlaid([self.sparse.rows(rows), *([] if sparse is None else [sparse])])
         return Block(
             self.encoder.layout,
             dense,

@@ -36,7 +36,7 @@ class Response(Struct, frozen=True):
     @property
     def classes(self) -> tuple[State, ...]:
         states: Any = self.target.states
-        return tuple(map(float, states)) if self.float_labels else states
+        return tuple(s if s is None else float(s) for s in states) if self.float_labels else states
 
     @property
     def solver_order(self) -> list[int]:

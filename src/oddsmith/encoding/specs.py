@@ -1,11 +1,14 @@
 """What a user can say about columns and targets."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
+from numbers import Integral
 from typing import Any, Literal, TypeAlias
 
 from oddsmith.errors import DataError
 from oddsmith.notes import quoted
+
+BUCKETS, MOST_BUCKETS = 5, 255
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,6 +43,80 @@ class Discrete(_Flags):
             raise DataError(f"`states` is a positive count or a list of states, not {states!r}.")
 
 
+@dataclass(frozen=True)
+class Discretized(_Flags):
+    """Cut the column into buckets, which are closed on the left, and read those as states.
+
+    "equal_areas" gives them equal counts, and "clusters" follows the gaps in the values.
+    "automatic" is the latter, except for text. `cuts` gives the borders outright.
+    """
+
+    method: Literal["automatic", "equal_areas", "clusters"] = "automatic"
+    buckets: int = BUCKETS
+    cuts: Sequence[Any] | None = field(default=None, kw_only=True)
+
+    def __post_init__(self) -> None:
+        method = str(self.method).lower()
+        if method not in ("automatic", "equal_areas", "clusters"):
+            raise DataError(
+                f"`method` is 'automatic', 'equal_areas' or 'clusters', not {self.method!r}."
+            )
+        count = self.buckets
+        if not isinstance(count, Integral) or not (count == 0 or 2 <= count <= MOST_BUCKETS):
+            raise DataError(
+                f"`buckets` is a count from 2 to {MOST_BUCKETS}, or 0 for the default, "
+                f"not {count!r}."
+            )
+        if self.cuts is not None:
+            cuts = tuple(self.cuts) if isinstance(self.cuts, Collection) else ()
+            if isinstance(self.cuts, str) or not 1 <= len(cuts) < MOST_BUCKETS:
+                raise DataError(f"`cuts` is a list of 1 to {MOST_BUCKETS - 1} values.")
+            object.__setattr__(self, "cuts", cuts)
+        object.__setattr__(self, "method", method)
+        object.__setattr__(self, "buckets", int(count) or BUCKETS)
+
+
+@dataclass(frozen=True, eq=False)
+class Nested(_Flags):
+    """Several rows for each case. Every value of their `key` column becomes an input.
+
+    `table` is the child table; without one, the column holds lists. `on` names the child's
+    column that refers to the case key, or is a pair (case key, child's column). `values` lists
+    further columns to use, or maps them to their specs. `filter` chooses among the nested rows,
+    and `keys` keeps only that many of the commonest keys.
+
+    `not_null` refuses a null key or value, and `existence_only` leaves the values out.
+    """
+
+    table: Any = field(default=None, repr=False)
+    key: str | None = None
+    on: str | tuple[str, str] | None = None
+    values: "str | Sequence[str] | Mapping[str, ColumnSpec]" = ()
+    filter: str | None = field(default=None, kw_only=True)
+    keys: int | None = field(default=None, kw_only=True)
+
+    def __post_init__(self) -> None:
+        if not (self.filter is None or isinstance(self.filter, str)):
+            raise DataError("A nested filter is text, as in 'Quantity > 1': the model stores it.")
+        if not (self.keys is None or (isinstance(self.keys, int) and self.keys >= 1)):
+            raise DataError(f"`keys` is a positive count, not {self.keys!r}.")
+        is_pair = isinstance(self.on, tuple | list) and len(self.on) == 2
+        if not (self.on is None or isinstance(self.on, str) or is_pair):
+            raise DataError(f"`on` is a column's name or a pair of them, not {self.on!r}.")
+
+    def value_specs(self) -> "dict[str, Spec | None]":
+        """None stands for a value column that is read by its type."""
+        values = self.values or ()
+        if self.existence_only:
+            return {}
+        if not isinstance(values, Mapping):
+            return dict.fromkeys([values] if isinstance(values, str) else values)
+        specs = {n: None if v is None else spec_of(n, v) or False for n, v in values.items()}
+        if any(isinstance(spec, Nested) for spec in specs.values()):
+            raise DataError("A nested table cannot hold another one.")
+        return {name: spec for name, spec in specs.items() if spec is not False}
+
+
 @dataclass(frozen=True, init=False)
 class Counts:
     """A target of counts: a column for each class, or one of successes with `trials`."""
@@ -69,12 +146,13 @@ class Counts:
 
 PLAIN_STATES = Discrete()
 
-Spec: TypeAlias = Continuous | Discrete
-ColumnSpec: TypeAlias = Spec | Literal["discrete", "continuous", "key", "ignore"]
+Spec: TypeAlias = Continuous | Discrete | Discretized | Nested
+ColumnSpec: TypeAlias = Spec | Literal["discrete", "continuous", "discretized", "key", "ignore"]
 
 _WORDS: Mapping[str, Spec | None] = {
     "discrete": PLAIN_STATES,
     "continuous": Continuous(),
+    "discretized": Discretized(),
     "key": None,
     "ignore": None,
 }
@@ -82,11 +160,12 @@ _WORDS: Mapping[str, Spec | None] = {
 
 def spec_of(name: str, given: object) -> Spec | None:
     """None for a column that is not to be analysed."""
-    if isinstance(given, Continuous | Discrete):
+    if isinstance(given, Spec):
         return given
     if isinstance(given, str) and given.lower() in _WORDS:
         return _WORDS[given.lower()]
     raise DataError(
-        f"Column {quoted(name)} cannot be set to {given!r}. Use 'discrete', 'continuous', 'key', "
-        "'ignore', Discrete(...) or Continuous(...)."
+        f"Column {quoted(name)} cannot be set to {given!r}. Use 'discrete', 'continuous', "
+        "'discretized', 'key', 'ignore', Discrete(...), Continuous(...), Discretized(...) or "
+        "Nested(...)."
     )

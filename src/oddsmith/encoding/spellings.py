@@ -9,12 +9,11 @@ from typing import Any
 
 from msgspec import Struct
 
-from oddsmith.encoding.inputs import State, StateInput, StateKind
+from oddsmith.encoding.inputs import EXISTING, State, StateInput, StateKind
 from oddsmith.tables.interpret import FALSE_WORDS, TRUE_WORDS
 from oddsmith.tables.numerals import NULL_WORDS
 
 SHORT_CODE = 3
-EXISTING = "existing"
 _ASCII_LOWER = {code: code + 32 for code in range(ord("A"), ord("Z") + 1)}
 _TRUTH = dict.fromkeys(TRUE_WORDS, True) | dict.fromkeys(FALSE_WORDS, False)
 

@@ -2,17 +2,29 @@
 
 import math
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, TypeVar
 
 from msgspec.structs import replace
 
-from oddsmith.encoding.inputs import State, StateInput, StateKind
-from oddsmith.encoding.specs import Discrete
-from oddsmith.encoding.spellings import EXISTING, Matcher, fold, grouped, kind_of, truth
+from oddsmith.encoding.buckets import labels_of
+from oddsmith.encoding.inputs import EXISTING, Input, State, StateInput, StateKind
+from oddsmith.encoding.specs import PLAIN_STATES, Discrete, Spec
+from oddsmith.encoding.spellings import Matcher, fold, grouped, kind_of, truth
 from oddsmith.errors import DataError
 from oddsmith.notes import Note, counted, listing, names, quoted
 
 RARE_REFERENCE = 0.01
+
+AnyInput = TypeVar("AnyInput", bound=Input)
+
+
+def as_states(spec: Spec | None) -> Discrete:
+    """How to read the states of a column that has been cut into buckets, or flagged, already."""
+    if isinstance(spec, Discrete):
+        return spec
+    if spec is None:
+        return PLAIN_STATES
+    return Discrete(existence_only=spec.existence_only, exact=not spec.existence_only)
 
 
 def learn_states(
@@ -55,6 +67,15 @@ def learn_states(
     matcher = Matcher(column)
     lookalikes = tuple(state for state in surplus if matcher.code(state) != column.fallback)
     return replace(column, pooled=bool(surplus), lookalikes=lookalikes)
+
+
+def with_details(column: AnyInput, details: Mapping[str, Any]) -> AnyInput:
+    """Record how the column was read. States that are buckets take the buckets' order."""
+    if isinstance(column, StateInput) and "buckets" in details:
+        shares = dict(zip(column.states, column.shares, strict=True))
+        states = tuple(s for s in [*labels_of(details["buckets"]), None] if s in shares)
+        details = {**details, "states": states, "shares": tuple(map(shares.get, states))}
+    return replace(column, **details)
 
 
 def _input(

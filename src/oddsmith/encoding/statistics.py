@@ -6,17 +6,21 @@ from typing import Any, Self
 import numpy as np
 import polars as pl
 from msgspec import Struct
+from numpy.typing import NDArray
 
 from oddsmith.encoding import kernels
 from oddsmith.encoding.numbers import AS_IT_IS, NumberSource, refuse_extremes
-from oddsmith.native import Codes, Floats
+from oddsmith.native import Codes, Floats, Indices
 from oddsmith.partitions import Partitions
 from oddsmith.solver.blocks import BLOCK_CELLS
+from oddsmith.solver.dense import LARGEST
+from oddsmith.tables.matrices import SparseColumn
 from oddsmith.tables.table import Batch
 
 MOST_TALLIED = 20_000
 _PROBED_ROWS, _MOST_PROBED = 64, 4096
 _SKETCH_SIZE, _SOME_VALUES = 16_384, 255
+_SPARSE_SHARE = 0.25
 _NO_CODES = np.zeros(0, np.uint16)
 
 
@@ -27,6 +31,8 @@ class Moments(Struct, frozen=True):
     sums: Floats
     #: (columns, a bounded number of rows), for a rough median.
     probe: Floats
+    #: (2, columns): minus the least value, and the greatest. Only if they were asked for.
+    ends: Floats | None = None
 
     @classmethod
     def pooled(cls, parts: Sequence[Self]) -> Self:
@@ -41,7 +47,8 @@ class Moments(Struct, frozen=True):
             sums[1] = pivot + (weights * (means - pivot)).sum(axis=0) / np.maximum(sums[0], 1e-300)
             sums[2] += (weights * (means - sums[1]) ** 2).sum(axis=0)
         probe = np.concatenate([part.probe for part in parts], axis=1)
-        return cls(sums, probe[:, :: 1 + probe.shape[1] // _MOST_PROBED])
+        ends = None if parts[0].ends is None else np.fmax.reduce([part.ends for part in parts])  # type: ignore[arg-type]
+        return cls(sums, probe[:, :: 1 + probe.shape[1] // _MOST_PROBED], ends)
 
 
 class Tally(Struct, frozen=True):
@@ -83,6 +90,15 @@ class Scan:
         out[:] = codes
         return out
 
+    def subset(self, rows: Indices) -> "Scan":
+        """Some of the batch's rows, in ascending order, with the codes that were kept."""
+        batch = self.batch
+        scan = Scan(
+            Batch(batch.table, batch.span, rows if batch.kept is None else batch.kept[rows])
+        )
+        scan.codes = {name: (own.take(rows), values) for name, (own, values) in self.codes.items()}
+        return scan
+
     def take_codes(self, name: str) -> tuple[Codes, list[Any]]:
         """A discrete column as values[codes]. Codes that were kept are handed over."""
         if name in self.codes:
@@ -94,7 +110,7 @@ class Scan:
             values = [values[i] for i in present.tolist()]
         return codes.astype(np.uint16), values
 
-    def moments(self, names: list[str], weights: Floats) -> Moments:
+    def moments(self, names: list[str], weights: Floats, with_ends: bool) -> Moments:
         batch = self.batch
         dense = self.numbers.dense(names, AS_IT_IS.repeat(len(names), axis=0))
         stride, size = 1 + len(batch) // _PROBED_ROWS, max(512, BLOCK_CELLS // (1 + len(names)))
@@ -108,7 +124,10 @@ class Scan:
             )
             sums = np.empty((5, len(names)))
             kernels.moments(values[1:], weights[start:stop], sums)
-            parts.append(Moments(sums, values[1:, ::stride].copy()))
+            ends = None
+            if with_ends:
+                ends = np.array([-np.fmin.reduce(values[1:], 1), np.fmax.reduce(values[1:], 1)])
+            parts.append(Moments(sums, values[1:, ::stride].copy(), ends))
         moments = Moments.pooled(parts)
         for name, wild, nulls in zip(
             names, dense.wild.tolist(), moments.sums[4].tolist(), strict=True
@@ -151,7 +170,11 @@ def totals_by_value(values: list[Any], amounts: list[float]) -> dict[Any, float]
 
 
 def survey(
-    scans: Partitions[Scan], numeric: list[str], caps: Mapping[str, float], weights: Floats | None
+    scans: Partitions[Scan],
+    numeric: list[str],
+    caps: Mapping[str, float],
+    weights: Floats | None,
+    with_ends: bool = False,
 ) -> Statistics:
     """One pass. `caps` names the discrete columns, with the most values to keep of each."""
     too_many: set[str] = set()  # shared, only to spare later batches an identifier's values
@@ -159,7 +182,8 @@ def survey(
     def look(scan: Scan) -> Statistics:
         own = np.ones(len(scan.batch)) if weights is None else scan.batch.select(weights)
         return Statistics(
-            scan.moments(numeric, own), scan.tallies(caps, own, weights is not None, too_many)
+            scan.moments(numeric, own, with_ends),
+            scan.tallies(caps, own, weights is not None, too_many),
         )
 
     def combine(total: Statistics, part: Statistics) -> Statistics:
@@ -173,6 +197,35 @@ def survey(
         return Statistics(Moments.pooled([total.moments, part.moments]), total.tallies)
 
     return scans.reduce(look, combine)
+
+
+def sparse_moments(
+    columns: Mapping[str, SparseColumn], keep: NDArray[np.bool_] | None, weights: Floats | None
+) -> tuple[list[str], Moments]:
+    """Of the columns of one matrix that are worth keeping sparse. The others need centring, or
+    have nulls to fill, and are read like any column."""
+    matrix = next(iter(columns.values())).matrix
+    (n_rows, width), places, values = matrix.by_row.shape, matrix.columns, matrix.values
+    amounts, whole = None, float(n_rows)
+    if keep is not None or weights is not None:
+        by_row = np.where(True if keep is None else keep, 1.0 if weights is None else weights, 0.0)
+        amounts, whole = by_row.repeat(np.diff(matrix.starts)), float(by_row.sum())
+        values = np.where(amounts > 0, values, 0.0)
+    places = places.astype(np.intp)
+    with np.errstate(all="ignore"):
+        weighted = values if amounts is None else amounts * values
+        filled, sums, squares = (
+            np.bincount(places, terms, width) for terms in (amounts, weighted, weighted * values)
+        )
+        ends = np.zeros((2, width))
+        np.maximum.at(ends[0], places, -values)
+        np.maximum.at(ends[1], places, values)
+        means, nothing = sums / whole, np.zeros(width)
+        table = np.array([nothing + whole, means, squares - sums * means, nothing, nothing])
+    is_sparse = ((filled < _SPARSE_SHARE * whole) & (ends.max(axis=0) <= LARGEST)).tolist()
+    chosen = {name: column.index for name, column in columns.items() if is_sparse[column.index]}
+    own = list(chosen.values())
+    return list(chosen), Moments(table[:, own], np.zeros((len(own), 0)), ends[:, own])
 
 
 class Variety(Struct, frozen=True):

@@ -1,12 +1,16 @@
 """Giving columns of text their types: by what they hold in training, and as trained in scoring."""
 
+from collections.abc import Mapping
+from typing import Any
+
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from oddsmith.encoding.buckets import bucketed, learn_buckets
 from oddsmith.encoding.identifiers import named_like_code
-from oddsmith.encoding.inputs import Input, NumberInput
-from oddsmith.encoding.specs import Continuous, Spec
+from oddsmith.encoding.inputs import Buckets, NumberInput, Scalar, StateInput
+from oddsmith.encoding.specs import Continuous, Discrete, Discretized, Spec
 from oddsmith.errors import DataError
 from oddsmith.notes import Note, quoted
 from oddsmith.tables.columns import CodedColumn, Column, PolarsColumn
@@ -44,7 +48,7 @@ def for_training(
         return Reading(as_numbers(text, name, table.decimal_mark))
     if not table.untyped and (spec is not None or named_like_code(name) or _is_categorical(column)):
         return None
-    if spec is not None and spec.exact:
+    if isinstance(spec, Discrete) and spec.exact:
         return None
     rows = range(table.n_rows) if keep is None else np.flatnonzero(keep)
     if not may_hold_values(column.cells(np.asarray(rows[:: 1 + len(rows) // _GLANCE]))):
@@ -52,7 +56,7 @@ def for_training(
     text = _text(column, keep)
     if not table.untyped and not _is_mistaken_for_text(text):
         return None
-    reading = interpret(text, name, table.decimal_mark, strict=spec is None)
+    reading = interpret(text, name, table.decimal_mark, strict=not isinstance(spec, Discrete))
     if reading.partly_numbers and spec is None:
         message = f"{quoted(name)} mixes numbers with other text, so it is read as text."
         notes.append(Note("text", (name,), message))
@@ -64,6 +68,56 @@ def for_training(
             Note("text", (name,), f"{quoted(name)} is text that holds {held}, and is read so.")
         )
     return reading
+
+
+def prepared(
+    table: Table,
+    name: str,
+    spec: Spec | None,
+    keep: NDArray[np.bool_] | None,
+    weights: NDArray[np.float64] | None,
+    notes: list[Note],
+    buckets: Buckets | None = None,
+) -> tuple[Column, dict[str, Any]]:
+    """The column with its type, flagged or cut as the spec says; and the fields by which its
+    input can repeat that in scoring."""
+    column, details = table.columns[name], dict[str, Any]()
+    if (reading := for_training(table, name, spec, keep, notes)) is not None:
+        column = PolarsColumn(reading.values)
+        if reading.day_first is not None:
+            details["day_first"] = reading.day_first
+    if spec is not None and spec.existence_only:
+        column = presence(column)
+    elif isinstance(spec, Discretized) and (
+        buckets := buckets or learn_buckets(name, column, spec, keep, weights)
+    ):
+        column, details["buckets"] = bucketed(column, buckets), buckets
+    return column, details
+
+
+def buckets_of(
+    table: Table, specs: Mapping[str, Spec | None], keep: NDArray[np.bool_] | None
+) -> dict[str, Buckets]:
+    """Of the discretized columns, for a filter that has to see them first."""
+    details = {
+        name: prepared(table, name, spec, keep, None, [])[1]
+        for name, spec in specs.items()
+        if isinstance(spec, Discretized)
+    }
+    return {name: own["buckets"] for name, own in details.items() if "buckets" in own}
+
+
+def is_numeric(name: str, column: Column, spec: Spec | None) -> bool:
+    """Whether a typed column is read as numbers rather than as states."""
+    kind = column.kind
+    if kind in ("other", "nested"):
+        raise DataError(
+            f"Column {quoted(name)} has the type {column.series().dtype}, which cannot be an "
+            f"input. Leave it out, as with columns={{{name!r}: 'ignore'}}."
+        )
+    if spec is None:
+        return kind in ("number", "date")
+    return isinstance(spec, Continuous) and not spec.existence_only
 
 
 def _is_categorical(column: Column) -> bool:
@@ -81,7 +135,12 @@ def _is_mistaken_for_text(text: pl.Series) -> bool:
     return 2 * len(values) > text.count() or not values.str.contains(r"^\d*$").all()
 
 
-def for_scoring(table: Table, name: str, trained: Input) -> Column:
+def for_scoring(table: Table, name: str, trained: Scalar) -> Column:
+    if isinstance(trained, StateInput) and (buckets := trained.buckets) is not None:
+        if isinstance(buckets.low, str):
+            return bucketed(table.columns[name], buckets)
+        raw = NumberInput(name, 0.0, 1.0, is_date=buckets.is_date, day_first=trained.day_first)
+        return bucketed(for_scoring(table, name, raw), buckets)
     column = table.columns[name]
     mark = table.decimal_mark
     is_number = isinstance(trained, NumberInput)

@@ -7,14 +7,15 @@ from typing import Any
 import numpy as np
 
 from oddsmith.encoding.encoding import Description
-from oddsmith.encoding.inputs import Input, StateInput
+from oddsmith.encoding.inputs import Input, NestedInput, StateInput, width_of
 from oddsmith.encoding.learn import MOST_COEFFICIENTS, NARROWING, Request
 from oddsmith.encoding.response import Response
-from oddsmith.encoding.specs import Counts, Spec, spec_of
+from oddsmith.encoding.specs import Continuous, Counts, Spec
 from oddsmith.encoding.states import with_default_reference, with_reference
 from oddsmith.errors import DataError, LimitError
 from oddsmith.notes import Note, listing, names, quoted
 from oddsmith.tables.frames import is_instance
+from oddsmith.tables.matrices import SparseColumn
 from oddsmith.tables.table import Table
 
 _MOST_SUMS = 2 * MOST_COEFFICIENTS
@@ -34,12 +35,6 @@ def by_column(table: Table, given: Any, argument: str) -> dict[str, Any]:
     if not isinstance(given, Mapping):
         raise DataError(f"`{argument}` maps column names to values, as in {{'plan': ...}}.")
     return {table.require([key], f", named in `{argument}`,")[0]: v for key, v in given.items()}
-
-
-def specs_of(table: Table, columns: Any) -> dict[str, Spec | None]:
-    return {
-        name: spec_of(name, spec) for name, spec in by_column(table, columns, "columns").items()
-    }
 
 
 def pairs_of(table: Table, interactions: Any) -> Pairs:
@@ -114,6 +109,9 @@ def request_for(
         raise DataError(
             f"An interaction names {names(outside)}, which must then be among the inputs."
         )
+    for name in interacting:  # A product needs every row's value, so these are not kept sparse.
+        if isinstance(table.columns[name], SparseColumn):
+            wanted[name] = wanted[name] or Continuous()
     return Request(wanted, frozenset(named), keeps_constants=not intercept)
 
 
@@ -138,6 +136,8 @@ def description_for(
         message = f"Left out with its column: the interaction {names(map(':'.join, lost))}."
         notes.append(Note("interaction", tuple({n: 0 for pair in lost for n in pair}), message))
         pairs = [pair for pair in pairs if pair not in lost]
+    if nested := [n for pair in pairs for n in pair if isinstance(by_name[n], NestedInput)]:
+        raise DataError(f"The nested table {quoted(nested[0])} cannot be part of an interaction.")
     _check_size(by_name, pairs, intercept, n_classes)
 
     full_factor = None
@@ -158,11 +158,14 @@ def description_for(
 _ANY_STATES = StateInput("", "text", (), (), 0)
 
 
+def _n_terms(column: Input) -> int:
+    if isinstance(column, NestedInput):
+        return sum(len(item.states) or width_of(item) for item in column.items)
+    return len(column.states) - 1 if isinstance(column, StateInput) else 1 + column.has_missing
+
+
 def _check_size(inputs: Mapping[str, Input], pairs: Pairs, intercept: bool, n_classes: int) -> None:
-    widths = {
-        name: len(column.states) - 1 if isinstance(column, StateInput) else 1 + column.has_missing
-        for name, column in inputs.items()
-    }
+    widths = {name: _n_terms(column) for name, column in inputs.items()}
     widths |= {f"{a}:{b}": widths[a] * widths[b] for a, b in pairs}
     n_terms = sum(widths.values()) + intercept
     coefficients = n_terms * (n_classes - 1)
@@ -184,7 +187,10 @@ def _check_size(inputs: Mapping[str, Input], pairs: Pairs, intercept: bool, n_cl
             f"{_MOST_SUMS:,}. Pass two-valued columns as numbers"
         )
     widest = sorted(widths.items(), key=lambda item: -item[1])[:3]
+    advice = NARROWING
+    if isinstance(inputs.get(widest[0][0]), NestedInput):
+        advice = "Keep the commonest keys with Nested(..., keys=1000), or let `mine` select."
     raise LimitError(
         f"This fit needs {excess}. The widest columns are "
-        f"{listing(f'{quoted(name)} ({width:,})' for name, width in widest)}. {NARROWING}"
+        f"{listing(f'{quoted(name)} ({width:,})' for name, width in widest)}. {advice}"
     )

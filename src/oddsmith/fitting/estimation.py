@@ -1,6 +1,5 @@
 """Choosing the estimate: maximum likelihood where it exists, else Firth's or a weak prior."""
 
-import math
 from typing import Literal
 
 import numpy as np
@@ -11,7 +10,6 @@ from oddsmith.errors import SeparationError
 from oddsmith.fitting import diagnosis
 from oddsmith.fitting.start import Groundwork
 from oddsmith.model.estimate import Estimate, Matrices, Method, Penalty
-from oddsmith.native import Floats
 from oddsmith.notes import Note
 from oddsmith.solver.algebra import in_each_class, square
 from oddsmith.solver.objective import Problem
@@ -102,25 +100,12 @@ def _with_prior(
     active = [slot for slot in ground.encoding.symmetric_slots() if slot not in dropped]
     precision = ground.start.scales**2
     if penalty is not None:
-        precision = penalty.strength * ground.design.total * _variances(ground)
+        precision = np.array(ground.encoding.variances(ground.null_shares))
+        precision *= penalty.strength * ground.design.total
     precision[0] = 0.0
     solution = solve(ground.design, Problem(np.array(active), precision[active]), ground.start)
     notes += diagnosis.alias_notes(ground, dropped)
     return _result(ground, solution, "penalized", penalty, active, dropped)
-
-
-def _variances(ground: Groundwork) -> Floats:
-    """Of each slot, taking the two sides of an interaction as independent."""
-    encoding = ground.encoding
-    shares = {
-        atom: share
-        for column in encoding.discrete
-        for atom, share in zip(encoding.atoms[column.name], column.shares, strict=False)
-    }
-    shares |= {encoding.atoms[name][0]: share for name, share in ground.null_shares.items()}
-    spreads = {atom: share * (1 - share) for atom, share in shares.items()}
-    factors = [math.prod(spreads.get(atom, 1.0) for atom in slot) for slot in encoding.slots]
-    return ground.start.scales**2 * factors
 
 
 def _result(

@@ -9,13 +9,14 @@ from msgspec.structs import replace
 from oddsmith import progress
 from oddsmith.encoding.classes import learn_response
 from oddsmith.encoding.encoding import Encoding
-from oddsmith.encoding.learn import Learned, learn_inputs
+from oddsmith.encoding.learn import Learned, learn_inputs, refuse_no_inputs
 from oddsmith.encoding.replay import EncodedBatch, Encoder
 from oddsmith.encoding.response import Outcomes
 from oddsmith.encoding.specs import ColumnSpec
 from oddsmith.encoding.statistics import Scan
 from oddsmith.errors import DataError
 from oddsmith.fitting import arguments
+from oddsmith.fitting.declarations import declared
 from oddsmith.fitting.estimation import estimate
 from oddsmith.fitting.start import prepare
 from oddsmith.model.estimate import Penalty
@@ -49,14 +50,15 @@ def fit(
     Parameters
     ----------
     data
-        A Polars, pandas or Arrow table, a NumPy array, or the path, glob or list of paths of
-        CSV, TSV, Parquet or Excel files.
+        A Polars, pandas or Arrow table, a NumPy array, a SciPy sparse matrix, or the path, glob
+        or list of paths of CSV, TSV, Parquet or Excel files.
     target
         A column's name, an array of labels, or `Counts`.
     inputs
         The columns to use, in term order. By default, all the others.
     columns
-        Column name to "discrete", "continuous", "key", "ignore", `Discrete` or `Continuous`.
+        Column name to "discrete", "continuous", "discretized", "key" or "ignore", or to a
+        `Discrete`, `Continuous`, `Discretized` or `Nested`.
     interactions
         Pairs of input names.
     reference, reference_class
@@ -84,7 +86,8 @@ def fit(
         table = read(data, arguments.column_names(target, weights, offset))
         # Skipped empty rows shift a file's scores, but make no difference to a fit.
         notes = [note for note in table.notes if note.kind != "empty rows"]
-        specs, pairs = arguments.specs_of(table, columns), arguments.pairs_of(table, interactions)
+        table, specs, _ = declared(table, columns)
+        pairs = arguments.pairs_of(table, interactions)
         references = arguments.by_column(table, reference, "reference")
 
         progress.stage("Looking at the columns")
@@ -96,6 +99,8 @@ def fit(
             table, response, target, inputs, specs, pairs, intercept, notes
         )
         learned = learn_inputs(table, request, outcomes.keep, outcomes.cases, notes)
+        if not learned.inputs:
+            refuse_no_inputs(notes)
         description = arguments.description_for(
             learned.inputs, references, request, pairs, intercept, len(outcomes.class_totals), notes
         )
@@ -119,7 +124,7 @@ def _design(encoding: Encoding, learned: Learned, outcomes: Outcomes) -> Design:
 
     def encode(scan: Scan) -> EncodedBatch:
         batch = scan.batch
-        part = EncodedBatch(encoder, scan, encoder.codes(scan), outcomes.offset, n_classes)
+        part = EncodedBatch(encoder, scan, outcomes.offset, n_classes)
         if outcomes.counts is not None:
             counts = batch.select(outcomes.counts)
             rows, labels = np.nonzero(counts)
@@ -131,6 +136,6 @@ def _design(encoding: Encoding, learned: Learned, outcomes: Outcomes) -> Design:
         return part
 
     parts = learned.scans.map(encode)
-    return Design(
-        encoding.layout, parts, sum(len(p.codes) for p in parts.parts), outcomes.class_totals
-    )
+    n_rows = sum(len(part.codes) for part in parts.parts)
+    entries = sum(len(part.sparse.values) for part in parts.parts if part.sparse is not None)
+    return Design(encoding.layout, parts, n_rows, outcomes.class_totals, entries / n_rows)

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from oddsmith.encoding.inputs import MISSING
 from oddsmith.errors import DataError
 from oddsmith.model.model import Model
 from oddsmith.notes import names
@@ -20,7 +21,10 @@ def score(model: Model, data: Any, keep: Sequence[str] = (), *, offset: Any = No
     A pandas, Arrow or lazy Polars table gives one of its own kind. All else gives a Polars frame.
     """
     if not isinstance(model, Model):
-        raise DataError("`score` takes a Model first. Open a saved one with oddsmith.load(path).")
+        raise DataError(
+            "`score` takes a Model first. Open a saved one with oddsmith.load(path). For a mining "
+            "model, use its `predict`, or score one target with mining[column]."
+        )
     keep = [keep] if isinstance(keep, str) else list(keep)
     if isinstance(data, pl.LazyFrame):
         if not (offset is None or isinstance(offset, str)):
@@ -34,7 +38,10 @@ def score(model: Model, data: Any, keep: Sequence[str] = (), *, offset: Any = No
     kept = table.require(keep, ", named in `keep`,")
     probabilities = model.predict_proba(table, offset=offset)
     scores = {PREDICTION: pl.Series(model.classes).gather(probabilities.argmax(axis=1))}
-    scores |= {f"p_{c}": pl.Series(p) for c, p in zip(model.classes, probabilities.T, strict=True)}
+    scores |= {
+        f"p_{MISSING if c is None else c}": pl.Series(p)
+        for c, p in zip(model.classes, probabilities.T, strict=True)
+    }
     if clashes := [name for name in kept if name in scores]:
         raise DataError(f"The kept column {names(clashes)} has the name of a result. Rename it.")
 

@@ -19,6 +19,7 @@ from oddsmith.encoding.response import Response, ResponseType, check_numbers, re
 from oddsmith.errors import DataError, ModelFileError, warn
 from oddsmith.model import storage, summary
 from oddsmith.model.accuracy import squared_error
+from oddsmith.model.envelope import parsed
 from oddsmith.model.estimate import Estimate, LikelihoodRatio, Matrices, Method, Penalty
 from oddsmith.model.scoring import Scorer
 from oddsmith.native import Floats
@@ -37,7 +38,7 @@ class Model:
     encoding: Encoding
     response: Response
     estimate: Estimate
-    #: None once the model has been through a file that was saved for scoring only.
+    #: None for a mining model's, and once it has been through a file saved for scoring only.
     matrices: Matrices | None
     #: Every decision that was made for the user.
     notes: tuple[Note, ...]
@@ -194,11 +195,11 @@ class Model:
                 "class": [label for label in modelled for _ in self.terms],
                 "term": self.terms * len(modelled),
                 "estimate": estimate,
-                "standard_error": error,
+                "standard_error": pl.Series(error, nan_to_null=True),
                 "z": z if withheld is None else withheld,
                 "p": 2 * ndtr(-np.abs(z)) if withheld is None else withheld,
-                "lower": lower,
-                "upper": upper,
+                "lower": pl.Series(lower, nan_to_null=True),
+                "upper": pl.Series(upper, nan_to_null=True),
             }
         ).with_columns(
             odds_ratio=pl.col("estimate").exp(),
@@ -279,6 +280,8 @@ class Model:
         return storage.Parts(self.encoding, self.response, self.estimate, matrices, self.notes)
 
     def _whole(self, purpose: str) -> Matrices:
+        if self.matrices is None and math.isnan(self.estimate.n_parameters):
+            raise DataError(f"{purpose} needs a model from `fit`. `mine` keeps no Hessian.")
         if self.matrices is None:
             raise ModelFileError(
                 f"{purpose} needs the matrices, and this model was saved for scoring only. "
@@ -287,13 +290,9 @@ class Model:
         return self.matrices
 
 
-def load(path: str | os.PathLike[str]) -> Model:
-    """Open a model that `Model.save` wrote. No code in the file is run."""
-    return Model(*storage.read(path))
-
-
 def _from_bytes(content: bytes) -> Model:
-    return Model(*storage.decode(content, "The pickled model"))
+    source = "The pickled model"
+    return Model(*storage.decode(parsed(content, source), source))
 
 
 def _read_only(array: Floats) -> Floats:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from oddsmith.encoding.inputs import label
+from oddsmith.encoding.inputs import MISSING, label
 from oddsmith.model.estimate import LikelihoodRatio
 from oddsmith.model.storage import Parts
 from oddsmith.notes import counted, listing, names, quoted
@@ -36,7 +36,8 @@ def summarise(
     parts: Parts, table: pl.DataFrame, test: LikelihoodRatio, aic: float, bic: float
 ) -> Summary:
     encoding, response, estimate, _, notes = parts
-    reference, *modelled = (response.classes[k] for k in response.solver_order)
+    classes = [MISSING if own is None else own for own in response.classes]
+    reference, *modelled = (classes[k] for k in response.solver_order)
     totals = dict(zip([reference, *modelled], estimate.class_totals.tolist(), strict=True))
     cases = sum(totals.values())
     rows = f"{estimate.n_rows:,}"
@@ -48,10 +49,7 @@ def summarise(
         ("Rows used", rows),
         (
             "Classes",
-            listing(
-                f"{quoted(c)} {_count(totals[c])} ({totals[c] / cases:.1%})"
-                for c in response.classes
-            ),
+            listing(f"{quoted(c)} {_count(totals[c])} ({totals[c] / cases:.1%})" for c in classes),
         ),
         ("Method", _METHODS[estimate.method]),
     ]
@@ -76,26 +74,34 @@ def summarise(
     legend = "An odds ratio above 1 raises the odds: it is per unit of a number"
     legend += f", and for a state it compares with {listing(bases, 50)}." if bases else "."
 
+    if encoding.nested:
+        legend += " An item of a nested table compares with its absence."
+
     null = estimate.null_log_likelihood
     measures = [
         ("Log-likelihood", f"{estimate.log_likelihood:,.3f} (with no inputs {null:,.3f})"),
         ("McFadden's R2", f"{1 - estimate.log_likelihood / null:.4f}" if null else "undefined"),
-        ("AIC, BIC", f"{aic:,.2f}, {bic:,.2f}"),
     ]
+    if not math.isnan(aic):
+        measures.append(("AIC, BIC", f"{aic:,.2f}, {bic:,.2f}"))
     if test.p_value is not None:
         p = "< 0.0001" if test.p_value < 1e-4 else f"= {test.p_value:.4f}"
         result = f"{test.statistic:,.2f} on {test.df:,} df, p {p}"
         measures.insert(1, ("Likelihood ratio", result))
     title = f"Logistic regression of {quoted(response.target.name)}"
-    return Summary(title, facts, tables, _printable(legend), measures, list(map(str, notes)))
+    return Summary(title, facts, tables, printable(legend), measures, list(map(str, notes)))
 
 
 def _cells(table: pl.DataFrame, tested: bool) -> list[list[str]]:
+    if table["standard_error"].has_nulls():
+        terms = zip(table["term"], table["estimate"], strict=True)
+        cells = ([printable(term), _number(value), _ratio(value)] for term, value in terms)
+        return [[*_HEADINGS[:2], _HEADINGS[5]], *cells]
     rows = [_HEADINGS]
     for row in table.iter_rows(named=True):
         rows.append(
             [
-                _printable(row["term"]),
+                printable(row["term"]),
                 _number(row["estimate"]),
                 _number(row["standard_error"]),
                 f"{row['z']:.2f}" if tested else "",
@@ -128,7 +134,7 @@ def _p_value(p: float) -> str:
     return "<0.0001" if p < 1e-4 else f"{p:.4f}"
 
 
-def _printable(text: str) -> str:
+def printable(text: str) -> str:
     """A user's control characters must not reach a terminal."""
     return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
 
@@ -148,7 +154,7 @@ def as_text(summary: Summary) -> str:
         )
 
     def pairs(items: list[tuple[str, str]]) -> str:
-        width = max(len(name) for name, _ in items) + 2
+        width = max(len(name) for name, _ in items or [("", "")]) + 2
         return "\n".join(wrapped(value, name.ljust(width)) for name, value in items)
 
     sections = [summary.title, pairs(summary.facts)]
@@ -167,7 +173,7 @@ def as_text(summary: Summary) -> str:
     sections += [wrapped(summary.legend), pairs(summary.measures)]
     if summary.notes:
         sections.append("\n".join(["Notes", *(wrapped(note, "- ") for note in summary.notes)]))
-    return "\n\n".join(sections)
+    return "\n\n".join(filter(None, sections))
 
 
 def as_html(summary: Summary) -> str:

@@ -93,6 +93,11 @@ class Block(Struct, frozen=True):
         reference, logit = self.logits(vector[None], with_offset=False)
         return logit - reference
 
+    def residuals(self, vector: Floats) -> Floats:
+        """For least squares, where the offset is minus the target."""
+        assert self.offset is not None
+        return self.times(vector) + self.offset
+
     def probabilities(self, weights: Floats) -> Floats:
         probabilities = np.empty((len(weights) + 1, len(self.codes)))
         self._sweep(PROBABILITIES, weights, True, probabilities)
@@ -143,8 +148,7 @@ class Block(Struct, frozen=True):
 
     def squared(self) -> "Block":
         """With every cell of the design squared."""
-        sparse = self.sparse and stacked([self.sparse])
-        sparse = sparse and replace(sparse, values=sparse.values**2)
+        sparse = None if self.sparse is None else self.sparse.with_values(np.square)
         return replace(self, dense=Dense.of(self.numbers() ** 2), start=0, sparse=sparse)
 
 

@@ -102,13 +102,17 @@ def subsample(design: Design, size: int, counts: Floats, emphasis: Floats | None
         return [part.take(rows, amounts)] if len(rows) else []
 
     drawn = design.parts.reduce(draw)
-    n_rows = sum(map(len, drawn))
-    n_blocks = -(-n_rows // design.layout.block_rows(design.n_classes))
+    parts = regrouped(drawn, design.n_classes)
+    return Design(design.layout, parts, sum(map(len, drawn)), totals, design.sparse_width)
+
+
+def regrouped(drawn: list[Block], n_classes: int) -> Partitions[list[Block]]:
+    """Small blocks joined into whole ones."""
+    n_blocks = -(-sum(map(len, drawn)) // drawn[0].layout.block_rows(n_classes))
     groups = split(len(drawn), n_blocks + n_blocks % 2)
     blocks = [joined(drawn[group.start : group.stop]) for group in groups]
     runs = split(len(blocks), min(len(blocks), 16))
-    parts = Partitions([blocks[run.start : run.stop] for run in runs])
-    return Design(design.layout, parts, n_rows, totals, design.sparse_width)
+    return Partitions([blocks[run.start : run.stop] for run in runs])
 
 
 def movement(design: Design, step: Floats) -> float:

@@ -70,12 +70,12 @@ def derivatives(design: Design, weights: Floats, information: bool) -> Derivativ
 
 def squared_error(design: Design, weights: Floats, information: bool) -> Derivatives:
     """Half the sum of squared residuals, for a continuous target. Like two classes, it has one
-    row of weights. The blocks hold the target as a negative offset."""
+    row of weights."""
 
     def accumulate(blocks: Iterable[Block]) -> _Sums:
         sums = _Sums(design, information)
         for block in blocks:
-            residuals = block.times(weights[0]) + block.offset
+            residuals = block.residuals(weights[0])
             weighted = block.amounts * residuals
             sums.loss += 0.5 * float(weighted @ residuals)
             block.add_transposed(weighted[None], sums.gradient)

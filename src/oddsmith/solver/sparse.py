@@ -1,6 +1,6 @@
 """The sparse part of the design: compressed rows, whose runs are views."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from msgspec import Struct
@@ -47,8 +47,9 @@ class Sparse(Struct, frozen=True):
             return self
         return Sparse(_starts(wanted)[self.starts], self.slots[wanted], self.values[wanted])
 
-    def by_entry(self, by_row: NDArray[np.generic]) -> NDArray[np.generic]:
-        return by_row.repeat(np.diff(self.starts))
+    def with_values(self, function: Callable[[Floats], Floats]) -> "Sparse":
+        starts, own = self.starts - self.starts[0], self.entries
+        return Sparse(starts, self.slots[own], function(self.values[own]))
 
 
 def _starts(lengths: NDArray[np.generic]) -> Indices:

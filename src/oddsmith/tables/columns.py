@@ -10,10 +10,11 @@ from numpy.typing import NDArray
 
 from oddsmith.native import KINDS
 
-Kind: TypeAlias = Literal["number", "date", "boolean", "text", "other"]
+Kind: TypeAlias = Literal["number", "date", "boolean", "text", "nested", "other"]
 Selection: TypeAlias = slice | NDArray[np.intp]
 
 MICROSECONDS_PER_DAY = 86_400e6
+LISTS = list, tuple, set, frozenset, np.ndarray
 _NARROW_RANGE = 4096
 _NAN = pl.Series([np.nan])
 
@@ -89,7 +90,7 @@ class ArrayColumn(Column, frozen=True):
             if has_nan:  # It takes the code after the largest value.
                 low, high = float(np.fmin.reduce(values)), float(np.fmax.reduce(values)) + 1
                 values = np.fmin(values, high)
-            if high - low < _NARROW_RANGE and abs(low) < 2**22:
+            if high - low < max(_NARROW_RANGE, len(values) // 16) and abs(low) < 2**22:
                 whole = values.astype(np.int32) if values.dtype.kind == "f" else values
                 if whole is values or (whole == values).all():
                     span = [*range(int(low), int(high)), None if has_nan else int(high)]
@@ -270,8 +271,25 @@ def series_of(values: list[Any]) -> pl.Series:
     plain = [value.item() if isinstance(value, np.generic) else value for value in values]
     plain = [None if isinstance(value, float) and value != value else value for value in plain]
     types = {type(value) for value in plain} - {type(None)}
+    if types and all(issubclass(own, LISTS) for own in types):
+        return _lists(plain)
+    if types == {dict}:
+        fields = dict.fromkeys(name for record in plain for name in record or ())
+        columns = {str(n): series_of([it and it.get(n) for it in plain]) for n in fields}
+        return pl.DataFrame(columns).to_struct()
     if types == {int, float}:
         return pl.Series(plain, dtype=pl.Float64)
     if len(types) <= 1 and (series := pl.Series(plain, strict=False)).dtype != pl.Object:
         return series
     return pl.Series([None if value is None else str(value) for value in plain], dtype=pl.String)
+
+
+def _lists(cells: list[Any]) -> pl.Series:
+    """The items of all the lists are given one type."""
+    items = series_of([item for cell in cells if cell is not None for item in cell])
+    lengths = pl.Series([None if cell is None else len(cell) for cell in cells], dtype=pl.Int64)
+    owners = np.arange(len(cells)).repeat(lengths.fill_null(0).to_numpy())
+    found = pl.DataFrame({"row": owners, "items": items}).group_by("row").agg("items")
+    rows = pl.DataFrame({"row": np.arange(len(cells))})
+    lists = rows.join(found, on="row", how="left", maintain_order="left")["items"]
+    return lists.zip_with(lengths.ne_missing(0), pl.Series([[]], dtype=lists.dtype)).alias("")

@@ -11,6 +11,7 @@ import polars as pl
 from oddsmith.errors import DataError
 from oddsmith.notes import counted, names, quoted
 from oddsmith.tables.columns import (
+    LISTS,
     ArrayColumn,
     ArrowColumn,
     CodedColumn,
@@ -19,6 +20,7 @@ from oddsmith.tables.columns import (
     TextObjectColumn,
     series_of,
 )
+from oddsmith.tables.matrices import from_sparse
 from oddsmith.tables.table import Table
 
 
@@ -41,8 +43,14 @@ def from_memory(data: Any) -> Table:
         return table_of(zip(data.column_names, map(ArrowColumn, data.columns), strict=True))
     if isinstance(data, pl.Series) or is_instance(data, "pandas", "Series"):
         return table_of([(str(data.name or "x0"), column_of(data))])
+    if is_instance(data, "scipy.sparse", "sparray", "spmatrix"):
+        return from_sparse(data)
     if isinstance(data, Mapping):
-        one_row = all(np.ndim(values) == 0 for values in data.values())
+        # Beside single values, a list is one row's nested table.
+        single = [not isinstance(v, LISTS) and np.ndim(v) == 0 for v in data.values()]
+        one_row = any(single) and all(
+            alone or isinstance(v, LISTS) for alone, v in zip(single, data.values(), strict=True)
+        )
         return table_of((str(name), column_of([v] if one_row else v)) for name, v in data.items())
     if isinstance(data, Sequence) and data and all(isinstance(row, Mapping) for row in data):
         keys = dict.fromkeys(key for row in data for key in row)
@@ -51,7 +59,7 @@ def from_memory(data: Any) -> Table:
         return _from_array(np.array(data, dtype=object))
     raise DataError(
         f"Cannot read a table from this {type(data).__name__}. Pass a path, a Polars, pandas or "
-        "Arrow table, a NumPy array, or a dict of columns."
+        "Arrow table, a NumPy array, a SciPy sparse matrix, or a dict of columns."
     )
 
 
@@ -96,6 +104,8 @@ def column_of(values: Any) -> Column:
         return _from_pandas(sys.modules["pandas"].Series(values))
     if is_instance(values, "pyarrow", "Array", "ChunkedArray"):
         return ArrowColumn(values)
+    if isinstance(values, list) and isinstance(next(filter(_is_filled, values), None), LISTS):
+        return PolarsColumn(series_of(values))
     array = values if isinstance(values, np.ndarray) else np.array(values, dtype=object)
     if array.ndim != 1:
         raise DataError(
@@ -104,6 +114,10 @@ def column_of(values: Any) -> Column:
     if array.dtype.kind in "mM":
         return PolarsColumn(pl.Series(array.astype(f"{array.dtype.kind}8[us]")))
     return PolarsColumn(series_of(array.tolist()))
+
+
+def _is_filled(cell: object) -> bool:
+    return cell is not None
 
 
 def _from_pandas(series: Any) -> Column:

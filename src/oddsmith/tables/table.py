@@ -93,6 +93,12 @@ class Batch(Struct, frozen=True):
         part = values[self.span.start : self.span.stop]
         return part if self.kept is None else part.take(self.kept, axis=0)
 
+    def positions(self) -> NDArray[np.intp]:
+        """Where the rows stand in the table."""
+        if self.kept is None:
+            return np.arange(self.span.start, self.span.stop)
+        return np.add(self.kept, self.span.start, dtype=np.intp)
+
     def row_number(self, position: int) -> int:
         """Where a row of the batch stands among the table's, counting from 1."""
         return self.span.start + int(position if self.kept is None else self.kept[position]) + 1

@@ -1,0 +1,82 @@
+"""Loops over nested rows and sparse matrices. These compile on their first use."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from oddsmith.native import Floats, Indices, kernel, reads, writes
+
+Integers = NDArray[np.int32]
+
+_INTEGERS, _INDICES = reads("int32", 1), reads("intp", 1)
+_INTEGERS_OUT, _INDICES_OUT = writes("int32", 1), writes("intp", 1)
+_LISTS = _INDICES, _INTEGERS, _INTEGERS, _INDICES, _INTEGERS_OUT
+
+
+@kernel(_INTEGERS, _INDICES_OUT)
+def count_owners(owners: Integers, out: Indices) -> bool:
+    """out[owner + 1] += 1, and whether the owners never fall."""
+    in_order, last = True, -1
+    for i in range(len(owners)):
+        out[np.uintp(owners[i] + 1)] += 1
+        in_order, last = in_order & (owners[i] >= last), owners[i]
+    return in_order
+
+
+@kernel(_INTEGERS, _INTEGERS, _INDICES_OUT, _INTEGERS_OUT)
+def place(owners: Integers, values: Integers, cursors: Indices, out: Integers) -> None:
+    """A stable counting sort: the values of an owner go from cursors[owner + 1] on."""
+    for i in range(len(owners)):
+        owner = np.uintp(owners[i] + 1)
+        out[np.uintp(cursors[owner])] = values[i]
+        cursors[owner] += 1
+
+
+@kernel(*_LISTS, _INDICES_OUT, _INTEGERS_OUT, _INDICES_OUT)
+def pick(
+    starts: Indices,
+    codes: Integers,
+    lookup: Integers,
+    rows: Indices,
+    seen: Integers,
+    ends: Indices,
+    found: Integers,
+    entries: Indices,
+) -> None:
+    """List lookup[code] for the entries of some rows, skipping -1 and a row's repeats.
+
+    `seen` is -1 for every result. Each row's list stops at its place in `ends`.
+    """
+    count = 0
+    for i in range(len(rows)):
+        row = np.uintp(rows[i])
+        for entry in range(np.uintp(starts[row]), np.uintp(starts[row + np.uintp(1)])):
+            result = lookup[np.uintp(codes[entry])]
+            if result >= 0 and seen[np.uintp(result)] != i:
+                seen[np.uintp(result)] = i
+                found[count], entries[count] = result, entry
+                count += 1
+        ends[i] = count
+
+
+@kernel(*_LISTS, reads("float64", 1), writes("float64", 1))
+def tally(
+    starts: Indices,
+    codes: Integers,
+    lookup: Integers,
+    rows: Indices,
+    seen: Integers,
+    weights: Floats,
+    out: Floats,
+) -> int:
+    """Like `pick`, but add each row's weight to out[result]. Returns the number of repeats."""
+    repeats = 0
+    for i in range(len(rows)):
+        row = np.uintp(rows[i])
+        for entry in range(np.uintp(starts[row]), np.uintp(starts[row + np.uintp(1)])):
+            result = lookup[np.uintp(codes[entry])]
+            if result >= 0:
+                is_repeat = seen[np.uintp(result)] == i
+                seen[np.uintp(result)] = i
+                out[np.uintp(result)] += 0.0 if is_repeat else weights[i]
+                repeats += is_repeat
+    return repeats

@@ -1,0 +1,190 @@
+"""Attribute discrimination: which input states favour one value of a target over another."""
+
+import math
+from collections.abc import Mapping
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+from msgspec.structs import replace
+from scipy.special import log_ndtr, log_softmax, logsumexp
+
+from oddsmith.encoding import text_types
+from oddsmith.encoding.buckets import value_of
+from oddsmith.encoding.inputs import NumberInput, Scalar, StateInput, label
+from oddsmith.encoding.spellings import Matcher, plain
+from oddsmith.errors import DataError
+from oddsmith.mining.network import Network
+from oddsmith.mining.neurons import Neurons, neurons_of
+from oddsmith.mining.predictions import Scoring
+from oddsmith.native import Floats
+from oddsmith.notes import names, quoted
+from oddsmith.solver.blocks import Block
+from oddsmith.tables.frames import from_memory
+from oddsmith.tables.table import Table
+
+QUARTILE, REACH = 0.6745, 3.0  # standard deviations
+#: Stands for every value of the target but the first.
+OTHERS: Any = ...
+
+
+class _Range(NamedTuple):
+    label: str
+    low: float
+    high: float
+
+
+def discrimination(
+    network: Network, name: str, first: Any, second: Any, given: Mapping[str, Any] | None
+) -> pl.DataFrame:
+    target = network.target(name)
+    column, (fit, weights) = target.scalar, network.fit_of(target)
+    table = _pinned(network, given or {})
+    scoring = Scoring(network, table, [target], quiet=True)
+    base, scored = np.zeros(len(weights)), network.for_scoring(weights)
+
+    def consume(block: Block, _: slice) -> None:
+        logits = block.logits(scored)[:, 0]
+        base[:] = logits[1:] - logits[0]
+
+    network.reader.each_block(scoring.typed, scoring.present, consume, 2)
+    attributes, values, shifts = [], [], [np.zeros((len(weights), 1))]
+    for layer in neurons_of(network.encoding, weights):
+        if layer.attribute.subject != target.subject and not _is_pinned(layer, scoring):
+            labels, own = _moves(layer)
+            attributes += [layer.column.name] * len(labels)
+            values += labels
+            shifts.append(own)
+
+    logs = _log_chances(column, base[:, None] + np.hstack(shifts), fit.losses[0])
+    one = _index(column, first)
+    rest = (
+        [k for k in range(len(logs)) if k != one] if second is OTHERS else [_index(column, second)]
+    )
+    if one in rest or not rest:
+        raise DataError(f"Discrimination needs two different values of {quoted(column.name)}.")
+    both = np.array([logs[one], logsumexp(logs[rest], axis=0)])
+    lifts = both[:, 1:] - both[:, :1]
+    leanings = lifts[0] - lifts[1]
+    labels = _labels(column)
+    sides = labels[one], labels[rest[0]] if len(rest) == 1 else "(others)"
+    frame = pl.DataFrame(
+        {
+            "attribute": pl.Series(attributes, dtype=pl.String),
+            "value": pl.Series(values, dtype=pl.String),
+            "score": 100 * (np.abs(leanings) / (np.abs(leanings).max(initial=0) or 1.0)),
+            "favors": pl.Series(
+                [None if not side else sides[side < 0] for side in leanings.tolist()],
+                dtype=pl.String,
+            ),
+            "probability_1": np.exp(both[0, 1:]),
+            "probability_2": np.exp(both[1, 1:]),
+            "lift_1": np.exp(lifts[0]),
+            "lift_2": np.exp(lifts[1]),
+        }
+    )
+    return frame.sort("score", descending=True, maintain_order=True)
+
+
+def _pinned(network: Network, given: Mapping[str, Any]) -> Table:
+    if not isinstance(given, Mapping):
+        raise DataError("`given` maps inputs to their values, as in {'Region': 'Pacific'}.")
+    table = replace(from_memory([given]), n_rows=1)
+    known = Table(dict.fromkeys(network.mined.usages), 0, "the model")  # type: ignore[arg-type]
+    known.require(table.columns, ", named in `given`,")
+    return table
+
+
+def _is_pinned(layer: Neurons, scoring: Scoring) -> bool:
+    name, key = layer.attribute.subject
+    if name not in scoring.present or key < 0:
+        return name in scoring.present
+    items: Any = scoring.typed.columns[name]
+    return key in items.lookup[items.codes[items.starts[0] :]]
+
+
+def _moves(layer: Neurons) -> tuple[list[str], Floats]:
+    """Each state of an input, and how far it moves the outputs from where its absence has them."""
+    column, coefficients = layer.column, layer.coefficients
+    if isinstance(column, StateInput):
+        shares = np.array(column.shares)
+        deviations = np.sqrt(shares * (1 - shares))
+        effects = coefficients / np.where(deviations > 0, deviations, np.inf)
+        if column.states[-1] is None:
+            return _labels(column)[:-1], effects[:, :-1] - effects[:, -1:]
+        return _labels(column), effects - (effects @ shares)[:, None]
+    assert column.spread is not None
+    ranges, nulls = _ranges(column), column.spread.null_share
+    slopes = coefficients[:, :1] / column.scale
+    middles = np.array([(own.low + own.high) / 2 for own in ranges])
+    if not column.has_missing:
+        return _labels(column), slopes * (middles - column.centre)
+    return _labels(column), slopes * middles - coefficients[:, 1:] / math.sqrt(nulls * (1 - nulls))
+
+
+def _ranges(column: NumberInput) -> list[_Range]:
+    """The quartiles of a normal curve, within the values that were seen."""
+    assert column.spread is not None
+    steps = np.array([-REACH, -QUARTILE, 0, QUARTILE, REACH]) * math.sqrt(column.spread.variance)
+    edges = np.unique(
+        np.clip(column.centre + steps, column.spread.low, column.spread.high)
+    ).tolist()
+    digits = max(3, 2 - math.floor(math.log10(column.scale)))
+
+    def spelt(edge: float) -> str:
+        return (
+            str(plain(value_of(round(edge * 1440) / 1440, True)))
+            if column.is_date
+            else f"{edge:.{digits}f}"
+        )
+
+    return [
+        _Range(f"{spelt(a)} - {spelt(b)}", a, b)
+        for a, b in pairwise(edges * (1 + (len(edges) == 1)))
+    ]
+
+
+def _labels(column: Scalar) -> list[str]:
+    if isinstance(column, NumberInput):
+        return [own.label for own in _ranges(column)]
+    return [label(state) for state in column.states]
+
+
+def _log_chances(column: Scalar, outputs: Floats, variance: float) -> Floats:
+    """(values, cases). A continuous target falls in its ranges as a normal curve does."""
+    if isinstance(column, StateInput):
+        return log_softmax(np.vstack([np.zeros(outputs.shape[1]), outputs]), axis=0)
+    cuts = np.array([-np.inf, *(own.high for own in _ranges(column)[:-1]), np.inf])
+    deviation = max(math.sqrt(variance), 1e-6 * column.scale)
+    z = (cuts[:, None] - column.centre - column.scale * outputs) / deviation
+    # By symmetry, work in the lower tail, where nothing is lost to rounding.
+    low, high = np.minimum(z[:-1], -z[1:]), np.minimum(z[1:], -z[:-1])
+    return log_ndtr(high) + np.log(-np.expm1(log_ndtr(low) - log_ndtr(high)))
+
+
+def _index(column: Scalar, value: Any) -> int:
+    """Of a state; or of a bucket or range, from its label or from any value in it."""
+    labels = _labels(column)
+    if isinstance(value, str) and value in labels:
+        return labels.index(value)
+    typed = (
+        text_types.for_scoring(from_memory({"value": [value]}), "value", column)
+        if not (isinstance(column, StateInput) and column.kind == "existence")
+        else None
+    )
+    if isinstance(column, NumberInput):
+        assert typed is not None
+        number = typed.numbers()[0]
+        if number == number:
+            return sum(number >= own.high for own in _ranges(column)[:-1])
+    else:
+        if typed is None:
+            value = None if value is None or str(value).lower() in ("missing", "false") else value
+        else:
+            value = typed.cells(np.zeros(1, np.intp))[0]
+        if (code := Matcher(replace(column, pooled=False)).code(value)) != column.fallback:
+            return code
+    raise DataError(
+        f"{quoted(value)} is not a value of {quoted(column.name)}. Choose among {names(labels)}."
+    )

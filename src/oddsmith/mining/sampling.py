@@ -1,0 +1,64 @@
+"""Which cases are fitted, held out, or looked at by feature selection."""
+
+import hashlib
+import math
+from fractions import Fraction
+
+import numpy as np
+from numpy.typing import NDArray
+
+from oddsmith.encoding.statistics import Scan
+from oddsmith.mining.parameters import Parameters
+from oddsmith.partitions import Partitions
+
+SCORED_CASES = 100_000
+
+
+class Draw:
+    """Each case draws a lot. The highest are held out, and the lowest are fitted."""
+
+    def __init__(self, scans: Partitions[Scan], parameters: Parameters, name: str) -> None:
+        self.scans, self.wants_holdout = scans, parameters.holdout_percentage > 0
+        self.starts = np.cumsum([0, *(len(scan.batch) for scan in scans.parts)]).tolist()
+        self.n_cases = count = self.starts[-1]
+        self.n_held_out = math.floor(Fraction(str(parameters.holdout_percentage)) * count / 100)
+        others = count - self.n_held_out
+        self.n_fitted = min(others, parameters.sample_size or others)
+        #: Selection must not see the holdout, or the noise that it keeps would look real there.
+        self.n_scored = min(others, max(self.n_fitted, SCORED_CASES))
+
+        text = f"seed {parameters.holdout_seed}" if parameters.holdout_seed else name.casefold()
+        seed = int.from_bytes(hashlib.sha256(text.encode(errors="replace")).digest())
+        # NumPy promises that these raw bits, unlike its distributions, never change.
+        bits = np.random.PCG64(seed).random_raw((count + 1) // 2)
+        self._lots = bits.astype("<u8", copy=False).view("<u4")[:count]
+
+    def fitted(self) -> Partitions[Scan]:
+        return self._cases(self._lowest(self.n_fitted))
+
+    def scored(self) -> Partitions[Scan]:
+        return self._cases(self._lowest(self.n_scored))
+
+    def held_out(self) -> Partitions[Scan]:
+        return self._cases(~self._lowest(self.n_cases - self.n_held_out))
+
+    def _lowest(self, count: int) -> NDArray[np.bool_]:
+        lots = self._lots
+        # The last of them lies close to where it is expected, so only that stretch is sorted.
+        margin = 10 * math.sqrt(len(lots)) + 10
+        low, high = (
+            np.uint32(np.clip((count + side) / len(lots) * 2**32, 0, 2**32 - 1))
+            for side in (-margin, margin)
+        )
+        chosen = lots < low
+        near = np.flatnonzero(lots - low <= high - low)
+        chosen[near[lots[near].argsort(kind="stable")[: count - np.count_nonzero(chosen)]]] = True
+        return chosen
+
+    def _cases(self, chosen: NDArray[np.bool_]) -> Partitions[Scan]:
+        def subset(index: int) -> Scan:
+            own = chosen[self.starts[index] : self.starts[index + 1]]
+            return self.scans.parts[index].subset(np.flatnonzero(own))
+
+        scans = Partitions(range(len(self.scans.parts))).map(subset)
+        return Partitions([scan for scan in scans.parts if len(scan.batch)])

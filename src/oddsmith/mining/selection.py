@@ -1,0 +1,98 @@
+"""Feature selection: which attributes to keep when there are more than the parameters allow."""
+
+from itertools import compress
+
+import numpy as np
+from msgspec.structs import replace
+from numpy.typing import NDArray
+from scipy.special import entr, gammaln
+
+from oddsmith.encoding.inputs import Input, NestedInput, NumberInput, StateInput
+from oddsmith.encoding.statistics import Scan
+from oddsmith.mining.attributes import Attribute, Observed
+from oddsmith.mining.tabulation import Tabulation, buckets_in, cuts_of
+from oddsmith.native import Floats, Indices
+from oddsmith.partitions import Partitions
+
+
+def best_targets(targets: list[Attribute], scans: Partitions[Scan], most: int) -> list[Attribute]:
+    """By interestingness: how near an attribute's entropy is to the mean of all."""
+    observed = Observed([t for t in targets if isinstance(t.column, NumberInput)], scans)
+    shares = np.array([0.0 if target.item is None else target.item.share for target in targets])
+    entropies = entr(shares) + entr(1 - shares)
+    for i, target in enumerate(targets):
+        if isinstance(target.column, StateInput):
+            entropies[i] = entr(target.column.shares).sum()
+        elif isinstance(target.column, NumberInput):
+            entropies[i] = entr(np.bincount(_states(observed, target)) / observed.n_cases).sum()
+    return list(compress(targets, _best(-((entropies.mean() - entropies) ** 2), most)))
+
+
+def best_inputs(
+    columns: list[Input], targets: list[Attribute], scans: Partitions[Scan], most: int
+) -> list[Input]:
+    """By the most that an attribute tells of any one target. Nested tables keep some items."""
+    sizes = [len(column.items) if isinstance(column, NestedInput) else 1 for column in columns]
+    scores = input_scores(columns, sizes, targets, scans)
+    kept: list[Input] = []
+    for column, own in zip(columns, np.split(_best(scores, most), np.cumsum(sizes)), strict=False):
+        if isinstance(column, NestedInput):
+            column = replace(column, items=tuple(column.items[i] for i in np.flatnonzero(own)))
+        if own.any():
+            kept.append(column)
+    return kept
+
+
+def input_scores(
+    columns: list[Input], sizes: list[int], targets: list[Attribute], scans: Partitions[Scan]
+) -> Floats:
+    table, observed = Tabulation(columns, scans), Observed(targets, scans)
+    totals = table.counts(np.arange(table.n_cases))
+    seen = np.flatnonzero(totals)
+    owners, totals = table.owners[seen], totals[seen]
+    n_states = np.bincount(owners, minlength=table.n_attributes)
+    firsts = dict(zip((column.name for column in columns), np.cumsum([0, *sizes]), strict=False))
+    keys = {
+        column.name: np.array(
+            [i.key for i in column.items] if isinstance(column, NestedInput) else [-1]
+        )
+        for column in columns
+    }
+    scores = np.full(table.n_attributes, -np.inf)
+    for target in targets:
+        states = _states(observed, target)
+        classes = np.bincount(states)
+        *others, _ = (k for k in classes.argsort() if classes[k])
+        counts = [table.counts(np.flatnonzero(states == k))[seen] for k in others]
+        gains = _bdeu(np.array([*counts, totals - sum(counts)]), owners, n_states)
+        gains -= _bdeu(classes[classes > 0, None], np.zeros(1, np.intp), np.ones(1, np.intp))
+        name, key = target.subject
+        if name in firsts:
+            gains[firsts[name] + np.flatnonzero(keys[name] == key)] = -np.inf
+        if others:
+            np.maximum(scores, gains, out=scores)
+    return np.where(n_states > 1, scores, -np.inf)
+
+
+def _bdeu(counts: NDArray[np.number], owners: Indices, n_states: Indices) -> Floats:
+    """Of each attribute, from (classes, states) of counts, with an equivalent sample size of 1."""
+    by_state = 1 / n_states[owners]
+    by_cell = by_state / len(counts)
+    widths, places = np.unique(n_states, return_inverse=True)
+    priors = gammaln(1 / widths) - len(counts) * gammaln(1 / (widths * len(counts)))
+    terms = gammaln(by_cell + counts).sum(axis=0) - gammaln(by_state + counts.sum(axis=0))
+    return np.bincount(owners, terms, len(n_states)) + (widths * priors)[places]
+
+
+def _states(observed: Observed, target: Attribute) -> NDArray[np.integer]:
+    values = observed[target]
+    if isinstance(target.column, NumberInput):
+        return buckets_in(values[None], cuts_of(values[None]))[0]
+    return values
+
+
+def _best(scores: Floats, most: int) -> NDArray[np.bool_]:
+    """Of scores that are equal but for rounding, the earlier is kept."""
+    chosen = np.zeros(len(scores), bool)
+    chosen[np.argsort(-scores.astype(np.float32), kind="stable")[:most]] = True
+    return chosen

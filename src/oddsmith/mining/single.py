@@ -1,0 +1,73 @@
+"""One discrete target of a mining model, as a `Model`."""
+
+import math
+
+import numpy as np
+from msgspec.structs import replace
+
+from oddsmith.encoding.encoding import Encoding
+from oddsmith.encoding.inputs import Input, NestedInput, StateInput
+from oddsmith.encoding.maps import to_terms
+from oddsmith.encoding.response import Response
+from oddsmith.encoding.states import with_default_reference
+from oddsmith.errors import DataError
+from oddsmith.mining.attributes import Attribute
+from oddsmith.mining.network import Network
+from oddsmith.model.estimate import Estimate, Penalty
+from oddsmith.model.model import Model
+from oddsmith.notes import Note, quoted
+
+
+def model_of(network: Network, target: Attribute) -> Model:
+    column, mined = target.scalar, network.mined
+    if not isinstance(column, StateInput):
+        raise DataError(
+            f"{quoted(column.name)} is continuous, and a Model has classes. Use `predict`, "
+            "`histogram` or `content`, or train with the column discretized."
+        )
+    if len(column.states) < 2:
+        raise DataError(f"Every case has {quoted(column.name)}, so it has no model.")
+    if column.kind == "existence":
+        column = replace(column, reference=1)
+    columns = (column.name,) if target.item is None else ()
+    floats = column.name in mined.float_labels and column.kind == "number"
+    response = Response("labels", column, columns, float_labels=floats)
+
+    fit, weights = network.fit_of(target)
+    inputs = [own for source in mined.description.inputs if (own := _as_input(source, target))]
+    encoding = Encoding(replace(mined.description, inputs=tuple(inputs)))
+    active, terms = encoding.symmetric_slots(), encoding.in_reading_order(encoding.term_slots())
+    logits = np.vstack([np.zeros(weights.shape[1]), weights])[response.solver_order]
+    weights = (logits[1:] - logits[0])[:, network.ownership.others(target.subject)][:, active]
+    coefficients = (to_terms(encoding, active, terms, np.zeros((0, 0))) @ weights.T).T
+
+    totals = np.array(fit.class_totals)[response.solver_order]
+    estimate = Estimate(
+        method="penalized",
+        penalty=None if fit.strength is None else Penalty(fit.strength),
+        active=active,
+        weights=np.ascontiguousarray(weights),
+        terms=terms,
+        coefficients=coefficients,
+        standard_errors=np.full_like(coefficients, math.nan),
+        log_likelihood=-fit.losses[0] * mined.n_fitted,
+        null_log_likelihood=-fit.losses[1] * mined.n_fitted,
+        n_parameters=math.nan,
+        n_rows=mined.n_fitted,
+        class_totals=totals,
+    )
+    message = (
+        f"This is one target of the mining model {quoted(mined.name)}. Its estimates are shrunk "
+        "toward zero, and have no standard errors or p-values. For those, use `fit`."
+    )
+    return Model(encoding, response, estimate, None, (Note("penalty", (), message), *mined.notes))
+
+
+def _as_input(source: Input, target: Attribute) -> Input | None:
+    name, key = target.subject
+    if source.name != name:
+        return with_default_reference(source, []) if isinstance(source, StateInput) else source
+    if not isinstance(source, NestedInput):
+        return None
+    items = tuple(item for item in source.items if item.key != key)
+    return replace(source, items=items) if items else None

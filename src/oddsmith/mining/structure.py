@@ -1,0 +1,155 @@
+"""From `mine`'s arguments to the cases and columns that are to be learned."""
+
+from collections import Counter
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from oddsmith.encoding import text_types
+from oddsmith.encoding.classes import holds_floats, is_measurement
+from oddsmith.encoding.filters import Filter
+from oddsmith.encoding.learn import Request
+from oddsmith.encoding.response import Mask
+from oddsmith.encoding.specs import PLAIN_STATES, Continuous, Spec
+from oddsmith.encoding.spellings import plain
+from oddsmith.errors import DataError
+from oddsmith.fitting.declarations import Declared
+from oddsmith.mining.fits import Usage
+from oddsmith.notes import Note, counted, names, quoted
+from oddsmith.tables.columns import Column
+from oddsmith.tables.interpret import FEW_VALUES
+from oddsmith.tables.nesting import NestedColumn, case_keys
+from oddsmith.tables.table import Table
+
+_GLANCE = 2000
+
+
+class Structure(NamedTuple):
+    table: Table
+    request: Request
+    usages: dict[str, Usage]
+    key: str | None
+    #: The cases that pass the filter, unless all do.
+    keep: Mask | None
+    float_labels: tuple[str, ...]
+
+
+def listed(given: Any, argument: str) -> list[str]:
+    items = [] if given is None else [given] if isinstance(given, str) else given
+    items = list(items) if isinstance(items, Iterable) else [items]
+    if not all(isinstance(name, str) for name in items):
+        raise DataError(f"`{argument}` takes a column's name, or a list of names.")
+    return items
+
+
+def structure_of(
+    declared: Declared,
+    roles: dict[str, list[str]],
+    inputs: list[str] | None,
+    condition: Any,
+    most_states: int,
+    notes: list[Note],
+) -> Structure:
+    """`roles` maps "predict" and "predict_only" to their columns."""
+    table, specs, keys = declared
+    _check_key(table, keys)
+    usages, named = _usages(table, specs, roles, inputs)
+    if not table.n_rows:
+        raise DataError(f"There is no case to train on in {table.source}.")
+
+    keep, buckets = None, {}
+    if condition is not None:
+        # The buckets belong to the structure, so a filter neither moves them nor comes first.
+        buckets = text_types.buckets_of(table, specs, None)
+        keep = Filter(table, specs, buckets).kept(condition)
+        if not (count := int(keep.sum())):
+            raise DataError(f"None of the {counted(table.n_rows, 'case')} passes the filter.")
+        notes.append(
+            Note("filter", (), f"The filter keeps {count:,} of {counted(table.n_rows, 'case')}.")
+        )
+
+    wanted, floats = {name: specs.get(name) for name in usages}, []
+    for name in (name for name, usage in usages.items() if usage != "input"):
+        column = table.columns[name]
+        if not table.untyped and column.kind == "number" and holds_floats(column):
+            floats.append(name)
+        if wanted[name] is None:
+            typed, _ = text_types.prepared(table, name, None, keep, None, [])
+            wanted[name] = _content_type(name, typed, keep, notes)
+    request = Request(wanted, frozenset(named), False, most_states, True, buckets)
+    return Structure(table, request, usages, keys[0] if keys else None, keep, tuple(floats))
+
+
+def _check_key(table: Table, keys: list[str]) -> None:
+    if len(keys) > 1:
+        raise DataError(
+            f"A model has one case key, not {names(keys)}. Set the others to 'ignore', or "
+            "combine them in one column."
+        )
+    joined = {c.on[0] for c in table.columns.values() if isinstance(c, NestedColumn) and c.on}
+    if keys and keys[0] not in joined:  # A join has checked its own.
+        case_keys(table, keys[0])
+
+
+def _usages(
+    table: Table,
+    specs: dict[str, Spec | None],
+    roles: dict[str, list[str]],
+    inputs: list[str] | None,
+) -> tuple[dict[str, Usage], list[str]]:
+    """Of every column that is analysed, in order; and those that the user asked for by name."""
+    targets: list[tuple[str, Any]] = [
+        (table.require([name], f", named in `{usage}`,")[0], usage)
+        for usage, own in roles.items()
+        for name in own
+    ]
+    if not targets:
+        raise DataError(
+            "There is no predictable column. Name one in `predict` or `predict_only`. The columns "
+            f"are {names(table.columns, 25)}."
+        )
+    if repeated := [
+        name for name, count in Counter(name for name, _ in targets).items() if count > 1
+    ]:
+        raise DataError(f"{names(repeated)} is named as predictable twice. Name it once.")
+    if barred := [name for name, _ in targets if specs.get(name, True) is None]:
+        raise DataError(f"{names(barred)} is the key or is ignored, so it cannot be predictable.")
+    chosen = list(table.columns)
+    if inputs is not None:
+        chosen = [table.require([name], ", named in `inputs`,")[0] for name in inputs]
+    usages: dict[str, Usage] = {
+        name: "input" for name in chosen if specs.get(name, True) is not None
+    }
+    return usages | dict(targets), [*specs, *dict(targets), *(chosen if inputs else ())]
+
+
+def _content_type(name: str, column: Column, keep: Mask | None, notes: list[Note]) -> Spec | None:
+    """Of a target that has none declared."""
+    if column.kind == "number":
+        for stride in dict.fromkeys([1 + len(column) // _GLANCE, 1]):
+            if _is_continuous(column, keep, stride):
+                message = (
+                    f"{quoted(name)} looks like a measurement, and is predicted as a continuous "
+                    "value. Set it to discrete or discretized for classes."
+                )
+                notes.append(Note("target", (name,), message))
+                return Continuous()
+        return PLAIN_STATES
+    return None
+
+
+def _is_continuous(column: Column, keep: Mask | None, stride: int) -> bool:
+    if keep is not None or stride > 1:
+        rows = np.arange(0, len(column), stride) if keep is None else np.flatnonzero(keep)[::stride]
+        column = column.rows(rows)
+    distinct = column.distinct()
+    codes = (
+        range(len(distinct.values))
+        if len(distinct.values) <= 2
+        else np.flatnonzero(np.bincount(distinct.codes))
+    )
+    values: list[Any] = [v for code in codes if (v := plain(distinct.values[code])) is not None]
+    return len(values) > FEW_VALUES or (
+        len(values) > 2 and stride == 1 and is_measurement(values, len(column))
+    )

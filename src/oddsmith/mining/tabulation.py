@@ -1,0 +1,175 @@
+"""Counting the states of every input attribute over any of the cases, for feature selection.
+
+A number counts as its bucket, of five with equal areas.
+"""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from oddsmith.encoding import kernels
+from oddsmith.encoding.buckets import equal_areas
+from oddsmith.encoding.inputs import Input, NestedInput, NumberInput, StateInput
+from oddsmith.encoding.items import ItemCoder, SparseNumbers
+from oddsmith.encoding.numbers import AS_IT_IS
+from oddsmith.encoding.specs import BUCKETS
+from oddsmith.encoding.spellings import Matcher
+from oddsmith.encoding.statistics import Scan
+from oddsmith.mining.attributes import states_in
+from oddsmith.native import Codes, Floats, Indices
+from oddsmith.partitions import Partitions, split
+from oddsmith.solver.blocks import BLOCK_CELLS
+from oddsmith.solver.sparse import Sparse, stacked
+
+_CASES_FOR_CUTS = 5000
+_COLUMNS_AT_ONCE = 32
+
+
+def cuts_of(values: Floats) -> Floats:
+    """(columns, cuts) for (columns, cases), filled up with infinity."""
+    cuts = np.full((len(values), BUCKETS - 1), np.inf)
+    filled = np.count_nonzero(values == values, axis=1).tolist()
+    for own, ordered, count in zip(cuts, np.sort(values, axis=1), filled, strict=True):
+        found = equal_areas(ordered[:count], BUCKETS) if count else []
+        own[: len(found)] = found
+    return cuts
+
+
+def buckets_in(values: Floats, cuts: Floats) -> NDArray[np.uint8]:
+    """A null has the code after the last bucket's."""
+    codes = np.isnan(values).view(np.uint8) * np.uint8(BUCKETS)
+    for cut in cuts.T:
+        codes += (values >= cut[:, None]).view(np.uint8)
+    return codes
+
+
+class _Coded:
+    """Attributes that have a code in every case."""
+
+    def __init__(self, codes: NDArray[Any], widths: list[int], attributes: list[int]) -> None:
+        self.codes, self.starts = codes, np.cumsum([0, *widths])
+        self.owners = np.repeat(attributes, widths)
+        self.runs = Partitions(split(len(codes), -(-len(codes) // _COLUMNS_AT_ONCE)))
+
+    def counts(self, cases: Indices) -> Floats:
+        out, ones = np.zeros(len(self.owners)), np.ones(len(cases))
+
+        def count(run: range) -> None:
+            codes: Codes = self.codes[run.start : run.stop].take(cases, axis=1).astype(np.uint16)
+            kernels.tally(codes, self.starts[run.start : run.stop], ones, out)
+
+        self.runs.map(count)
+        return out
+
+
+class _Listed:
+    """Attributes that most cases lack. Each has one state for those, after all the others."""
+
+    def __init__(self, rows: Sparse, owners: Indices, attributes: Indices) -> None:
+        self.rows, self._owners, self._size = rows, owners, len(attributes)
+        self.owners = np.concatenate([attributes[owners], attributes])
+
+    def counts(self, cases: Indices) -> Floats:
+        slots = self.rows.slots if len(cases) == len(self.rows) else self.rows.rows(cases).slots
+        counts = np.bincount(slots, minlength=len(self._owners))
+        return np.concatenate([counts, len(cases) - np.bincount(self._owners, counts, self._size)])
+
+
+class Tabulation:
+    """Attributes are numbered as `attributes_of` lists them."""
+
+    def __init__(self, columns: list[Input], scans: Partitions[Scan]) -> None:
+        self.scans, self.n_cases = scans, sum(len(scan.batch) for scan in scans.parts)
+        self._groups: list[_Coded | _Listed] = []
+        discrete: dict[int, StateInput] = {}
+        dense: dict[int, NumberInput] = {}
+        sparse: dict[int, NumberInput] = {}
+        first = 0
+        for column in columns:
+            if isinstance(column, NestedInput):
+                self._groups.append(self._items(column, first))
+                first += len(column.items)
+                continue
+            if isinstance(column, StateInput):
+                discrete[first] = column
+            else:
+                (sparse if column.is_sparse else dense)[first] = column
+            first += 1
+        if discrete:
+            self._groups.append(self._states(discrete))
+        if dense:
+            self._groups.append(self._numbers(dense))
+        if sparse:
+            self._groups.append(self._sparse_numbers(sparse))
+        self.n_attributes = first
+        #: The attribute of each state.
+        self.owners = np.concatenate([group.owners for group in self._groups])
+
+    def counts(self, cases: Indices) -> Floats:
+        return np.concatenate([group.counts(cases) for group in self._groups])
+
+    def _states(self, columns: dict[int, StateInput]) -> _Coded:
+        matchers = [Matcher(column) for column in columns.values()]
+        parts = self.scans.map(lambda scan: np.array([states_in(scan, m) for m in matchers]))
+        widths = [column.fallback + 1 for column in columns.values()]
+        return _Coded(np.concatenate(parts.parts, axis=1), widths, list(columns))
+
+    def _numbers(self, columns: dict[int, NumberInput]) -> _Coded:
+        names = [column.name for column in columns.values()]
+        recipes, stride = AS_IT_IS.repeat(len(names), axis=0), -(-self.n_cases // _CASES_FOR_CUTS)
+        sources = self.scans.map(lambda s: (s.numbers.dense(names, recipes), s.batch.kept))
+        some = sources.map(lambda source: source[0].pick(source[1][::stride])[1:])
+        cuts, size = cuts_of(np.concatenate(some.parts, axis=1)), 1 + BLOCK_CELLS // len(names)
+
+        def coded(source: tuple[Any, Any]) -> list[NDArray[np.uint8]]:
+            dense, rows = source
+            runs = range(0, len(rows), size)
+            return [buckets_in(dense.pick(rows[i : i + size])[1:], cuts) for i in runs]
+
+        codes = np.concatenate(sources.reduce(coded), axis=1)
+        return _Coded(codes, [BUCKETS + 1] * len(names), list(columns))
+
+    def _sparse_numbers(self, columns: dict[int, NumberInput]) -> _Listed:
+        coder = SparseNumbers(list(columns.values()), list(range(len(columns))))
+        rows = stacked(self.scans.map(lambda scan: coder(scan.batch)).parts)
+        rows = rows.where(rows.values != 0)
+        return _listed(rows, np.arange(len(columns)), np.ones(len(columns), bool), list(columns))
+
+    def _items(self, column: NestedInput, first: int) -> _Listed:
+        coder, size = ItemCoder(column, 0), len(column.items)
+        rows = stacked(self.scans.map(lambda scan: coder(scan.batch)).parts)
+        owners = np.arange(size).repeat(np.diff(coder.bounds))
+        is_number = np.zeros(len(owners), bool)
+        if column.values:  # The first slot of an item only repeats the others.
+            rows = rows.where(rows.slots != coder.bounds[owners[rows.slots]])
+            is_number = np.array([item.spread is not None for item in column.items])[owners]
+        return _listed(rows, owners, is_number, range(first, first + size))
+
+
+def _listed(
+    rows: Sparse, owners: Indices, is_number: NDArray[np.bool_], attributes: Any
+) -> _Listed:
+    """From slots, each with its owner among the attributes. That of a number becomes five."""
+    if is_number.any():
+        widths = np.where(is_number, BUCKETS, 1)
+        states, numeric = (widths.cumsum() - widths)[rows.slots], is_number[rows.slots]
+        states[numeric] += _buckets_by_slot(rows.slots[numeric], rows.values[numeric])
+        rows, owners = (
+            Sparse(rows.starts, states.astype(np.int32), rows.values),
+            owners.repeat(widths),
+        )
+    return _Listed(rows, owners, np.asarray(attributes))
+
+
+def _buckets_by_slot(slots: NDArray[np.int32], values: Floats) -> Indices:
+    """As `equal_areas` would cut each slot's values, for all the slots at once."""
+    order = np.lexsort((values, slots))
+    slots, values, sizes = slots[order], values[order], np.bincount(slots)
+    firsts = (sizes.cumsum() - sizes)[slots]
+    buckets = np.zeros(len(slots), np.intp)
+    for step in range(1, BUCKETS):
+        buckets[order] += (values >= values[firsts + step * sizes[slots] // BUCKETS]) & (
+            values > values[firsts]
+        )
+    return buckets

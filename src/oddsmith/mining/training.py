@@ -1,0 +1,206 @@
+"""Training one target: a walk from strong ridge toward none, for as long as the holdout gains."""
+
+import math
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+from msgspec.structs import replace
+from numpy.typing import NDArray
+from scipy.special import xlogy
+
+from oddsmith.encoding.encoding import Encoding
+from oddsmith.encoding.inputs import NumberInput, StateInput
+from oddsmith.encoding.replay import EncodedBatch, Encoder
+from oddsmith.encoding.statistics import Scan
+from oddsmith.mining.attributes import Attribute, Observed
+from oddsmith.mining.fits import Fit, Ownership, marginal
+from oddsmith.native import Floats
+from oddsmith.partitions import Partitions
+from oddsmith.solver.blocks import NO_LABELS, Block
+from oddsmith.solver.design import Design, regrouped
+from oddsmith.solver.objective import Problem
+from oddsmith.solver.path import ridge_path
+
+STRENGTHS = [10 ** (1 - step / 2) for step in range(15)]
+
+
+class Trained(NamedTuple):
+    fit: Fit
+    weights: Floats
+    #: The holdout's cases of each class, or those with a value.
+    held_out: list[float]
+    #: Whether the walk ended because a fit did not converge.
+    stalled: bool = False
+
+
+class _Cases:
+    """Some of the cases, encoded once for all the targets."""
+
+    def __init__(
+        self, encoder: Encoder, scans: Partitions[Scan], targets: list[Attribute], regroup: bool
+    ) -> None:
+        self.layout, self.observed = encoder.layout, Observed(targets, scans)
+
+        def encode(scan: Scan) -> list[Block]:
+            part = EncodedBatch(encoder, scan, None, 2)
+            return list(part.blocks(part.dense()))
+
+        self.parts = scans.map(encode)
+        blocks = [block for part in self.parts.parts for block in part]
+        self.n_rows = sum(map(len, blocks))
+        if regroup and 2 * self.n_rows < len(blocks) * self.layout.block_rows(2):
+            self.parts = regrouped(blocks, 2)
+        entries = [b.sparse.starts[-1] - b.sparse.starts[0] for b in blocks if b.sparse is not None]
+        self.sparse_width = float(sum(entries)) / max(1, self.n_rows)
+
+    def design(
+        self, totals: Floats, labels: NDArray[Any], amounts: Floats | None, offset: Floats | None
+    ) -> Design:
+        parts, start = [], 0
+        ones = np.ones(max((len(b) for part in self.parts.parts for b in part), default=0))
+        for blocks in self.parts.parts:
+            parts.append(own := list[Block]())
+            for block in blocks:
+                run = slice(start, start := start + len(block))
+                own.append(
+                    replace(
+                        block,
+                        labels=labels[run],
+                        amounts=ones[: len(block)] if amounts is None else amounts[run],
+                        offset=None if offset is None else offset[run],
+                    )
+                )
+        return Design(self.layout, Partitions(parts), self.n_rows, totals, self.sparse_width)
+
+
+class Trainer:
+    def __init__(
+        self,
+        encoding: Encoding,
+        targets: list[Attribute],
+        fitted: Partitions[Scan],
+        held_out: Partitions[Scan],
+    ) -> None:
+        encoder, self.ownership = Encoder(encoding), Ownership(encoding)
+        self.fitted = _Cases(encoder, fitted, targets, regroup=True)
+        self.held_out = _Cases(encoder, held_out, targets, regroup=False)
+        nulls = {
+            c.name: c.spread.null_share for c in encoding.numbers if c.has_missing and c.spread
+        }
+        self.variances = np.array(encoding.variances(nulls))
+        self.variances[0] = 0.0
+        self.slots = np.array(encoding.symmetric_slots())
+
+    def train(self, target: Attribute) -> Trained:
+        column = target.scalar
+        if isinstance(column, NumberInput):
+            return self._continuous(target, column)
+        return self._discrete(target, column)
+
+    def _discrete(self, target: Attribute, column: StateInput) -> Trained:
+        labels, tested = self.fitted.observed[target], self.held_out.observed[target]
+        totals, held = (
+            np.bincount(own, minlength=column.fallback) * 1.0 for own in (labels, tested)
+        )
+        met = totals > 0
+        if met.sum() < 2:
+            return self._untrained(target, totals, held)
+        amounts = None
+        if not met.all():  # The other classes have no place in the fit, nor in its holdout loss.
+            ranks = np.maximum(met.cumsum() - 1, 0).astype(np.uint16)
+            labels, tested, amounts = ranks[labels], ranks[tested], met[tested] * 1.0
+        design = self.fitted.design(totals[met], labels, None, None)
+        holdout = self.held_out.design(held[met], tested, amounts, None)
+        shares = totals[met] / design.total
+        start = np.log(shares[1:] / shares[0])
+
+        def baseline(rows: Design) -> float:
+            return -float(xlogy(rows.class_totals, shares).sum())
+
+        trained = self._walk(target, design, holdout, start, Block.loss, baseline)
+        weights = trained.weights
+        if not met.all():
+            weights = _with_unmet_classes(weights, met, shares, np.array(column.shares))
+        return Trained(
+            replace(trained.fit, class_totals=totals.tolist()),
+            weights,
+            held.tolist(),
+            trained.stalled,
+        )
+
+    def _continuous(self, target: Attribute, column: NumberInput) -> Trained:
+        designs, scores = [], []
+        for cases in (self.fitted, self.held_out):
+            z = (cases.observed[target] - column.centre) / column.scale
+            filled = ~np.isnan(z)
+            totals = np.array([np.count_nonzero(filled), 0.0])
+            amounts = None if filled.all() else filled * 1.0
+            designs.append(cases.design(totals, NO_LABELS, amounts, np.where(filled, -z, 0.0)))
+            scores.append(z[filled])
+        design, holdout = designs
+        totals = np.array([design.total, design.n_rows - design.total])
+        if design.total < 2:
+            return self._untrained(target, totals, holdout.class_totals[:1])
+        mean, variance = scores[0].mean(), column.scale**2
+
+        def loss(block: Block, weights: Floats) -> float:
+            return variance * float(block.amounts @ block.residuals(weights[0]) ** 2)
+
+        def baseline(rows: Design) -> float:
+            return variance * float(((scores[rows is holdout] - mean) ** 2).sum())
+
+        trained = self._walk(target, design, holdout, mean, loss, baseline)
+        return trained._replace(fit=replace(trained.fit, class_totals=totals.tolist()))
+
+    def _untrained(self, target: Attribute, totals: Floats, held: Floats) -> Trained:
+        fit, weights = marginal(
+            target.scalar, target.subject, self.fitted.n_rows, len(self.variances)
+        )
+        return Trained(replace(fit, class_totals=totals.tolist()), weights, held.tolist())
+
+    def _walk(
+        self,
+        target: Attribute,
+        design: Design,
+        holdout: Design,
+        intercepts: Any,
+        loss: Callable[[Block, Floats], float],
+        baseline: Callable[[Design], float],
+    ) -> Trained:
+        def mean_loss(rows: Design, weights: Floats) -> float:
+            def total(blocks: Iterable[Block]) -> float:
+                return sum(loss(block, weights) for block in blocks)
+
+            return rows.sum(total) / rows.total
+
+        active = self.slots[self.ownership.others(target.subject)[self.slots]]
+        is_number = isinstance(target.column, NumberInput)
+        problem = Problem(active, design.total * self.variances[active], least_squares=is_number)
+        best = np.zeros((design.n_classes - 1, len(self.variances)))
+        best[:, 0] = intercepts
+        chosen, lowest, stalled = None, math.inf, True
+        for strength, weights in ridge_path(design, problem, best, STRENGTHS):
+            if holdout.total:
+                if not (found := mean_loss(holdout, weights)) < lowest:
+                    stalled = False
+                    break
+                lowest = found
+            chosen, best, stalled = strength, weights, strength != STRENGTHS[-1]
+        losses = mean_loss(design, best), baseline(design) / design.total
+        tested = (lowest, baseline(holdout) / holdout.total) if lowest < math.inf else None
+        return Trained(
+            Fit(target.subject, chosen, [], losses, tested), best, [holdout.total], stalled
+        )
+
+
+def _with_unmet_classes(
+    weights: Floats, met: NDArray[np.bool_], among_met: Floats, shares: Floats
+) -> Floats:
+    """A class that no fitted case has follows the mean of the other logits. Its odds are those of
+    its share of all the cases where the inputs say nothing, and lower where they do."""
+    logits = np.zeros((len(met), weights.shape[1]))
+    logits[np.flatnonzero(met)[1:]] = weights
+    logits[~met] = among_met[1:] @ weights
+    logits[~met, 0] += np.log(shares[~met] / shares[met].sum()) - among_met @ np.log(among_met)
+    return logits[1:] - logits[0]

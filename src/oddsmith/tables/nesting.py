@@ -1,0 +1,154 @@
+"""Nested tables: the rows of a child table, each tied to one of the cases."""
+
+from typing import Any, NoReturn
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from oddsmith.errors import DataError
+from oddsmith.notes import counted, quoted
+from oddsmith.partitions import Partitions, row_ranges
+from oddsmith.tables.columns import Column, Kind, PolarsColumn, Selection
+from oddsmith.tables.frames import from_memory
+from oddsmith.tables.interpret import interpret
+from oddsmith.tables.table import Table
+
+Owners = NDArray[np.int32]
+
+
+class WholeColumn(Column, frozen=True):
+    """A column that has a table in each cell, and so cannot be read as values."""
+
+    name: str
+    n_cases: int
+
+    @property
+    def kind(self) -> Kind:
+        return "nested"
+
+    def __len__(self) -> int:
+        return self.n_cases
+
+    def rows(self, selection: Selection) -> NoReturn:
+        self.series()
+
+    def series(self) -> NoReturn:
+        raise DataError(f"{quoted(self.name)} is a nested table. Name a plain column here.")
+
+
+class NestedColumn(WholeColumn, frozen=True):
+    child: Table
+    #: The case of each of the child's rows, or -1 if there is none.
+    owners: Owners
+    #: The column of the cases, and that of the child, which the two were joined on.
+    on: tuple[str, str] | None = None
+
+
+def is_list(column: Column) -> bool:
+    return column.kind == "other" and list_item(column) is not None
+
+
+def list_item(column: Column) -> Any:
+    return getattr(column.rows(slice(0, 0)).series().dtype, "inner", None)
+
+
+def from_lists(name: str, column: Column) -> NestedColumn:
+    """Lists of values give a child with one column, of the same name. Records give their fields."""
+    lists = column.series()
+    if isinstance(lists.dtype, pl.Array):
+        lists = lists.arr.to_list()
+    lengths = lists.list.len().fill_null(0)
+    cells = lists.filter(lengths > 0).explode()
+    frame = cells.struct.unnest() if cells.dtype == pl.Struct else cells.to_frame(name)
+    child = from_memory(frame)
+    owners = np.arange(len(lists), dtype=np.int32).repeat(lengths.to_numpy())
+    child = Table(child.columns, len(owners), f"the nested table {quoted(name)}")
+    return NestedColumn(name, len(lists), child, owners)
+
+
+def case_keys(table: Table, name: str) -> pl.Series:
+    """The column that names the cases, once it is known to name each of them once."""
+    keys = _keys(table, name, table.columns[name].series())
+    if keys.has_nulls():
+        raise DataError(
+            f"The case key {quoted(name)} is null in row {keys.is_null().arg_true()[0] + 1:,} "
+            f"({counted(keys.null_count(), 'row')} in all). Give every case a key."
+        )
+    rising = (keys[1:] > keys[:-1]).all() if len(keys) else True
+    if not rising and _may_repeat(keys) and not (first := keys.is_first_distinct()).all():
+        row = (~first).arg_true()[0]
+        raise DataError(
+            f"The case key {quoted(name)} has the duplicate {quoted(keys[row])}, in rows "
+            f"{(keys == keys[row]).arg_true()[0] + 1:,} and {row + 1:,}. A key names one case: "
+            "move repeated rows to a nested table, or choose another key."
+        )
+    return keys
+
+
+def _may_repeat(keys: pl.Series) -> bool:
+    hashes = np.sort(keys.hash().to_numpy())
+    return bool((hashes[1:] == hashes[:-1]).any())
+
+
+def joined(name: str, cases: Table, child: Table, on: tuple[str, str]) -> NestedColumn:
+    keys = case_keys(cases, on[0])
+    column = child.columns[on[1]]
+    if column.kind != "text" and keys.dtype.is_integer() and len(keys):
+        numbers = column.in_place()
+        low, high = (int(end) for end in (keys.min(), keys.max()))  # type: ignore[arg-type]
+        if numbers is not None and numbers.dtype.kind == "i" and high - low < 8 * len(keys):
+            return NestedColumn(name, cases.n_rows, child, _looked_up(keys, numbers, low, high), on)
+
+    # The rows of a case usually lie together, and then only the first needs looking up.
+    references = column.series()
+    firsts = references.ne_missing(references.shift()).scatter(range(min(1, len(column))), True)
+    starts = firsts.arg_true().to_numpy()
+    references = _keys(child, on[1], references.filter(firsts))
+    if keys.dtype != references.dtype:
+        keys, references = _comparable(keys, references)
+    found = references.to_frame("key").join(
+        keys.to_frame("key").with_row_index(), on="key", how="left", maintain_order="left"
+    )
+    owners = found["index"].cast(pl.Int32).fill_null(-1).to_numpy()
+    owners = owners.repeat(np.diff(starts, append=len(column)))
+    return NestedColumn(name, cases.n_rows, child, owners, on)
+
+
+def _looked_up(keys: pl.Series, references: NDArray[Any], low: int, high: int) -> Owners:
+    positions = np.full(high - low + 3, -1, np.int32)  # with room for all below, and all above
+    positions[keys.to_numpy().astype(np.int64) - (low - 1)] = np.arange(len(keys))
+    owners = np.empty(len(references), np.int32)
+
+    def look_up(rows: range) -> None:
+        run = slice(rows.start, rows.stop)
+        positions.take(references[run] - np.int64(low - 1), mode="clip", out=owners[run])
+
+    Partitions(row_ranges(len(references), 1)).map(look_up)
+    return owners
+
+
+def _keys(table: Table, name: str, series: pl.Series) -> pl.Series:
+    kind = PolarsColumn(series).kind
+    if kind == "other":
+        raise DataError(f"{quoted(name)} has the type {series.dtype}, which cannot be a key.")
+    if series.dtype.is_float():
+        return series.fill_nan(None)
+    if kind != "text":
+        return series
+    text = series.cast(pl.String).str.strip_chars().replace("", None)
+    if table.untyped and text.head(20).str.contains(r"^\d").all():
+        typed = interpret(text, name, table.decimal_mark, strict=False).values
+        # Read as a float, a long number would lose the digits that tell it from the next.
+        return text if typed.dtype.is_float() or typed.null_count() > text.null_count() else typed
+    return text
+
+
+def _comparable(a: pl.Series, b: pl.Series) -> tuple[pl.Series, pl.Series]:
+    """Keys of unlike types meet as numbers or dates if both are, and otherwise as text."""
+    if a.dtype.is_integer() and b.dtype.is_integer():
+        return a.cast(pl.Int128), b.cast(pl.Int128)
+    if a.dtype.is_temporal() and b.dtype.is_temporal():
+        return a.dt.epoch(), b.dt.epoch()
+    first, second = (s.cast(pl.String).str.replace(r"^(-?\d+)\.0+$", "$1") for s in (a, b))
+    return first, second
