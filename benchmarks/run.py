@@ -12,11 +12,13 @@ import platform
 import re
 import time
 import warnings
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from importlib.metadata import version
 from multiprocessing.connection import Connection
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from contenders import CONTENDERS, UnsupportedError
@@ -68,20 +70,23 @@ def measure(workload_name: str, contender: str) -> Result:
     return Result(min(times), extra, workload.size, float(np.log(observed).sum()))
 
 
-def report_to(pipe: Connection, workload: str, contender: str) -> None:
+def report_to(
+    pipe: Connection, task: Callable[[str, str], Any], workload: str, contender: str
+) -> None:
     warnings.simplefilter("ignore")
     try:
-        pipe.send(measure(workload, contender))
+        pipe.send(task(workload, contender))
     except UnsupportedError as reason:
         pipe.send(f"not run: {reason}")
     except Exception as error:
         pipe.send(f"failed: {type(error).__name__}")
 
 
-def run_apart(workload: str, contender: str, limit: float) -> Result | str:
+def run_apart(task: Callable[[str, str], Any], workload: str, contender: str, limit: float) -> Any:
+    """The task's result, or the reason that there is none."""
     context = multiprocessing.get_context("spawn")
     receiver, sender = context.Pipe(duplex=False)
-    process = context.Process(target=report_to, args=(sender, workload, contender))
+    process = context.Process(target=report_to, args=(sender, task, workload, contender))
     process.start()
     sender.close()
     try:
@@ -94,14 +99,14 @@ def run_apart(workload: str, contender: str, limit: float) -> Result | str:
 
 
 def compare(workload: str, contenders: list[str], limit: float) -> None:
-    ours = run_apart(workload, "oddsmith", limit)
+    ours = run_apart(measure, workload, "oddsmith", limit)
     if isinstance(ours, str):
         raise SystemExit(f"oddsmith on {workload}: {ours}")
     print(f"\n{workload} ({ours.input_bytes / 1e6:,.1f} MB)")
     print(f"  {'':18}{'seconds':>10}{'ratio':>9}{'extra MB':>10}{'log-likelihood gap':>20}")
     ratios = {}
     for name in ["oddsmith", *contenders]:
-        result = ours if name == "oddsmith" else run_apart(workload, name, limit)
+        result = ours if name == "oddsmith" else run_apart(measure, workload, name, limit)
         if isinstance(result, str):
             print(f"  {name:18}{result}", flush=True)
             continue
@@ -118,6 +123,11 @@ def compare(workload: str, contenders: list[str], limit: float) -> None:
         print(f"  {ratios[fastest]:.1f}x the fastest peer, {fastest}")
 
 
+def describe_machine(libraries: tuple[str, ...]) -> None:
+    print(f"Python {platform.python_version()}, {platform.machine()}, {os.cpu_count()} cores")
+    print(", ".join(f"{name} {version(name)}" for name in libraries))
+
+
 def main() -> None:
     peers = [name for name in CONTENDERS if name != "oddsmith"]
     parser = argparse.ArgumentParser(description=__doc__)
@@ -128,8 +138,7 @@ def main() -> None:
     if unknown := set(options.workloads) - set(WORKLOADS):
         parser.error(f"no such workload: {', '.join(sorted(unknown))}")
 
-    print(f"Python {platform.python_version()}, {platform.machine()}, {os.cpu_count()} cores")
-    print(", ".join(f"{name} {version(name)}" for name in LIBRARIES))
+    describe_machine(LIBRARIES)
     for workload in options.workloads or WORKLOADS:
         if workload == "census" and not ADULT.exists():
             print(f"\ncensus: skipped, since {ADULT} is absent")

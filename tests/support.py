@@ -177,3 +177,34 @@ def plain_fit_of(model, frame, **options):
 
 def notes_of(model, kind=None):
     return " ".join(str(note) for note in model.notes if kind in (None, note.kind))
+
+
+def orders(rows=500, seed=0, keys=8):
+    """Cases with `order`, `region` and `y`; and their lines, with `item`, `qty` and `size`."""
+    random = np.random.default_rng(seed)
+    held = random.random((rows, keys)) < np.linspace(0.5, 0.2, keys)
+    held[:, 1] = random.random(rows) < np.where(held[:, 0], 0.8, 0.1)
+    qty, size = random.integers(1, 9, held.shape), random.choice(list("SML"), held.shape)
+    logits = (held * (1 + qty / 8 + (size == "L") / 2)) @ random.normal(0, 0.5, keys)
+    cases = pl.DataFrame(
+        {
+            "order": 1000 + np.arange(rows),
+            "region": random.choice(["east", "west"], rows),
+            "y": draw_labels(random, logits - logits.mean()),
+        }
+    )
+    case, key = np.nonzero(held)
+    lines = {
+        "order": 1000 + case,
+        "item": [f"p{k}" for k in key],
+        "qty": qty[held],
+        "size": size[held],
+    }
+    return cases, pl.DataFrame(lines)
+
+
+def with_lists(cases, lines, *fields):
+    """The lines as a column `items`: lists of keys, or of records if `fields` are given."""
+    cell = pl.struct("item", *fields) if fields else pl.col("item")
+    lists = lines.group_by("order").agg(items=cell)
+    return cases.join(lists, on="order", how="left", maintain_order="left")

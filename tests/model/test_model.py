@@ -103,7 +103,7 @@ def test_the_file_has_readable_coefficients_and_does_not_grow_with_the_rows(save
         (lambda text: text[: len(text) // 2], "cut short"),
         (lambda text: "", "cut short"),
         (lambda text: "[1, 2]", "not an Oddsmith model"),
-        (lambda text: text.replace('"version": 1', '"version": 2'), "version 2.*Upgrade"),
+        (lambda text: text.replace('"version": 2', '"version": 3'), "version 3.*Upgrade"),
         (lambda text: text.replace('"pro"', '"gold"'), "edited or damaged"),
     ],
 )

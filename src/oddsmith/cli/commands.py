@@ -1,12 +1,12 @@
 """The commands. Each imports what it needs, so that help appears at once."""
 
-import sys
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
-from cyclopts import App, CycloptsError, Parameter
+from cyclopts import App, Parameter
 
 import oddsmith
+from oddsmith.cli.options import Columns, Names, Output, names, split, wrong_usage
 
 app = App(
     name="oddsmith",
@@ -17,8 +17,8 @@ app = App(
     result_action="return_none",
 )
 
-Names = Annotated[list[str] | None, Parameter(consume_multiple=True)]
-Output = Annotated[Path | None, Parameter(name=["--output", "-o"])]
+_PLAIN = Columns()
+_ALGORITHM, _MINING = Parameter(group="Algorithm"), Parameter(group="For a mining model")
 
 
 @app.command(sort_key=1)
@@ -27,10 +27,7 @@ def fit(
     target: Annotated[list[str], Parameter(name=["--target", "-t"])],
     output: Output = None,
     trials: str | None = None,
-    inputs: Names = None,
-    ignore: Names = None,
-    discrete: Names = None,
-    continuous: Names = None,
+    columns: Columns = _PLAIN,
     interaction: Names = None,
     reference: Names = None,
     reference_class: str | None = None,
@@ -53,14 +50,6 @@ def fit(
         Where to save the model, as JSON.
     trials
         The column of trials, when the target counts successes.
-    inputs
-        The columns to use. By default, all the others.
-    ignore
-        Columns to leave out.
-    discrete
-        Columns to read as states. COLUMN=N keeps the N commonest.
-    continuous
-        Columns to read as numbers or dates.
     interaction
         Pairs of inputs, each as A:B.
     reference
@@ -82,23 +71,14 @@ def fit(
     """
     from oddsmith.cli.output import refuse_overwriting
 
-    columns: dict[str, Any] = dict.fromkeys(_names(continuous), "continuous")
-    for item in _names(discrete):
-        name, _, count = item.rpartition("=")
-        columns |= (
-            {name: oddsmith.Discrete(int(count))}
-            if name and count.isdecimal()
-            else {item: "discrete"}
-        )
-    columns |= dict.fromkeys(_names(ignore), "ignore")
-    pairs = [_split(item, ":", "--interaction", "A:B") for item in _names(interaction)]
-    references = dict(_split(item, "=", "--reference", "COLUMN=STATE") for item in reference or ())
-    refuse_overwriting(output, data)
+    pairs = [split(item, ":", "--interaction", "A:B") for item in names(interaction)]
+    references = dict(split(item, "=", "--reference", "COLUMN=STATE") for item in reference or ())
+    refuse_overwriting(output, [*data, *columns.files()])
     model = oddsmith.fit(
         data,
         oddsmith.Counts(*target, trials=trials) if trials or len(target) > 1 else target[0],
-        inputs=_names(inputs) or None,
-        columns=columns,
+        inputs=names(columns.inputs) or None,
+        columns=columns.specs(),
         interactions=pairs,
         reference=references,
         reference_class=reference_class,
@@ -114,6 +94,77 @@ def fit(
 
 
 @app.command(sort_key=2)
+def mine(
+    *data: Annotated[str, Parameter(required=True)],
+    predict: Annotated[Names, Parameter(name=["--predict", "-p"])] = None,
+    predict_only: Names = None,
+    output: Output = None,
+    name: str | None = None,
+    filter: str | None = None,
+    columns: Columns = _PLAIN,
+    holdout_percentage: Annotated[float | None, _ALGORITHM] = None,
+    holdout_seed: Annotated[int | None, _ALGORITHM] = None,
+    maximum_input_attributes: Annotated[int | None, _ALGORITHM] = None,
+    maximum_output_attributes: Annotated[int | None, _ALGORITHM] = None,
+    maximum_states: Annotated[int | None, _ALGORITHM] = None,
+    sample_size: Annotated[int | None, _ALGORITHM] = None,
+) -> None:
+    """Train Microsoft's logistic regression algorithm and print the model's summary.
+
+    Parameters
+    ----------
+    data
+        CSV, TSV, Parquet or Excel files with the same columns, and a row for each case.
+    predict
+        Columns or nested tables to predict, which are also inputs to the other targets.
+    predict_only
+        Those to predict that are no input.
+    output
+        Where to save the model, as JSON.
+    name
+        The model's name, which seeds the holdout. By default, the first predictable column's.
+    filter
+        A condition that the cases must meet, such as "Age > 30 AND Region = 'Pacific'".
+    holdout_percentage
+        The share of the cases that decides when training stops. Default: 30.
+    holdout_seed
+        Default: 0, which takes it from the model's name.
+    maximum_input_attributes
+        With more, feature selection keeps the best. Default: 255; 0 for no limit.
+    maximum_output_attributes
+        The same for the targets. Default: 255.
+    maximum_states
+        How many of an attribute's commonest states to keep. Default: 100; 0 for no limit.
+    sample_size
+        The most cases to fit. Default: 10,000; 0 for no limit.
+    """
+    from oddsmith.cli.output import refuse_overwriting
+
+    parameters = {
+        "holdout_percentage": holdout_percentage,
+        "holdout_seed": holdout_seed,
+        "maximum_input_attributes": maximum_input_attributes,
+        "maximum_output_attributes": maximum_output_attributes,
+        "maximum_states": maximum_states,
+        "sample_size": sample_size,
+    }
+    refuse_overwriting(output, [*data, *columns.files()])
+    model = oddsmith.mine(
+        data,
+        names(predict),
+        names(predict_only),
+        inputs=names(columns.inputs) or None,
+        columns=columns.specs(),
+        parameters={key: value for key, value in parameters.items() if value is not None},
+        name=name,
+        filter=filter,
+    )
+    if output is not None:
+        model.save(output)
+    print(model)
+
+
+@app.command(sort_key=3)
 def predict(
     model: Path,
     /,
@@ -121,8 +172,13 @@ def predict(
     output: Output = None,
     keep: Names = None,
     offset: str | None = None,
+    rename: Names = None,
+    nested: list[str] | None = None,
+    histogram: Annotated[str | None, _MINING] = None,
+    recommend: Annotated[str | None, _MINING] = None,
+    top: Annotated[int | None, _MINING] = None,
 ) -> None:
-    """Write each row's likeliest class and the probability of every class.
+    """Write each row's predictions and their probabilities.
 
     Parameters
     ----------
@@ -136,16 +192,52 @@ def predict(
         Columns to copy into the result, such as an identifier.
     offset
         The column of offsets, if it is not named as in training.
+    rename
+        Columns that training knew by another name, each as HERE=TRAINING.
+    nested
+        The rows of a nested table, as NAME=FILE.
+    histogram
+        Write this target's histogram for each row.
+    recommend
+        Write the likeliest keys of this nested table that each row lacks.
+    top
+        How many values to write for each row. Default: 5 to recommend, and a whole histogram.
     """
     from oddsmith.cli.output import refuse_overwriting, table_writer
 
-    refuse_overwriting(output, [str(model), *data])
-    write = table_writer(output)
-    write(oddsmith.score(oddsmith.load(model), data, _names(keep), offset=offset))
+    children = dict(split(item, "=", "--nested", "NAME=FILE") for item in nested or ())
+    renamed = dict(split(item, "=", "--rename", "HERE=TRAINING") for item in names(rename))
+    if histogram and recommend:
+        wrong_usage("Choose one of --histogram and --recommend.")
+    if top is not None and not (histogram or recommend):
+        wrong_usage("--top needs --histogram or --recommend.")
+    refuse_overwriting(output, [str(model), *data, *children.values()])
+    write, loaded, kept = table_writer(output), oddsmith.load(model), names(keep)
+    cases = oddsmith.Cases(data, children, rename=renamed)
+    if isinstance(loaded, oddsmith.Model):
+        if histogram or recommend:
+            wrong_usage("--histogram and --recommend need a model from `oddsmith mine`.")
+        write(oddsmith.score(loaded, cases, kept, offset=offset))
+    elif offset is not None:
+        wrong_usage("A mining model has no --offset.")
+    elif histogram:
+        write(loaded.histogram(cases, histogram, top=top, keep=kept))
+    elif recommend:
+        write(loaded.recommend(cases, recommend, 5 if top is None else top, keep=kept))
+    else:
+        write(loaded.predict(cases, kept))
 
 
-@app.command(sort_key=3)
-def show(model: Path, /, *, csv: bool = False) -> None:
+@app.command(sort_key=4)
+def show(
+    model: Path,
+    /,
+    *,
+    csv: bool = False,
+    content: Annotated[bool, _MINING] = False,
+    discrimination: Annotated[str | None, _MINING] = None,
+    against: Annotated[str | None, _MINING] = None,
+) -> None:
     """Print a saved model's summary.
 
     Parameters
@@ -154,28 +246,26 @@ def show(model: Path, /, *, csv: bool = False) -> None:
         A saved model.
     csv
         Print only the coefficient table, as CSV with every digit.
+    content
+        Print the content graph as CSV, with a line for each row of NODE_DISTRIBUTION.
+    discrimination
+        Print as CSV which inputs favour a target's value, given as TARGET=VALUE.
+    against
+        The value to compare that with. By default, all the others.
     """
-    from oddsmith.cli.output import table_writer
+    from oddsmith.cli.output import flattened, table_writer
 
-    loaded = oddsmith.load(model)
-    if csv:
-        table_writer(None)(loaded.table())
-    else:
+    if against is not None and discrimination is None:
+        wrong_usage("--against needs --discrimination.")
+    write, loaded = table_writer(None), oddsmith.load(model)
+    if not (csv or content or discrimination):
         print(loaded)
-
-
-def _names(given: list[str] | None) -> list[str]:
-    """Names come as separate words or between commas. A comma within one is written \\,"""
-    import re
-
-    return [
-        name.replace(r"\,", ",") for item in given or () for name in re.split(r"(?<!\\),", item)
-    ]
-
-
-def _split(item: str, separator: str, option: str, form: str) -> tuple[str, str]:
-    left, found, right = item.partition(separator)
-    if not found:
-        print(f"Error: {option} takes {form}, not {item!r}.", file=sys.stderr)
-        raise CycloptsError
-    return left, right
+    elif isinstance(loaded, oddsmith.Model):
+        if content or discrimination:
+            wrong_usage("--content and --discrimination need a model from `oddsmith mine`.")
+        write(loaded.table())
+    elif discrimination:
+        target, value = split(discrimination, "=", "--discrimination", "TARGET=VALUE")
+        write(loaded.discrimination(target, value, ... if against is None else against))
+    else:
+        write(flattened(loaded.content(), "NODE_DISTRIBUTION"))

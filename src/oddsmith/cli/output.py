@@ -49,6 +49,11 @@ def table_writer(path: Path | None) -> Callable[[pl.DataFrame], None]:
     return write
 
 
+def flattened(frame: pl.DataFrame, name: str) -> pl.DataFrame:
+    """A line for each row of a nested table, or one of nulls, as DMX's FLATTENED gives."""
+    return frame.explode(name, empty_as_null=True).unnest(name, separator=".")
+
+
 def _as_text(frame: pl.DataFrame) -> pl.DataFrame:
     """An apostrophe goes before text that a spreadsheet would run as a formula."""
 

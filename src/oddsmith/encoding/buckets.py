@@ -97,7 +97,7 @@ def _given(name: str, column: Column, cuts: list[Any]) -> list[Any]:
     given = PolarsColumn(series)
     if given.kind != column.kind or series.has_nulls():
         raise DataError(f"The cuts of {quoted(name)} must be {column.kind} values, as it has.")
-    return sorted(set(map(_word, cuts) if given.kind == "text" else _numbers(given).tolist()))  # type: ignore[type-var]
+    return sorted(set(map(_word, cuts) if given.kind == "text" else _numbers(given).tolist()))
 
 
 def _quantiles(ordered: Floats, steps: Floats, count: int, reached: Floats | None) -> Floats:
@@ -120,7 +120,7 @@ def _clusters(ordered: Floats, count: int, reached: Floats | None) -> list[float
     """The borders of a mixture of normal curves. They share a variance, so that each holds one
     run of values. Evenly spaced quantiles stand in for a random sample: they ignore row order."""
     size = max(_CLUSTERED_VALUES, 10 * count)
-    sample = _quantiles(ordered, np.arange(size) + 0.5, size, reached)
+    sample = _quantiles(ordered, np.arange(0.5, size, dtype=np.float64), size, reached)
     values, repeats = np.unique(sample, return_counts=True)
     if len(values) == 1:
         return equal_areas(ordered, count, reached)

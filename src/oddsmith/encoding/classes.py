@@ -182,8 +182,9 @@ def _check_classes(name: str, classes: list[Any], cases: float, spec: Spec | Non
         raise (LimitError if limit else DataError)(
             f"The target {quoted(name)} has {count:,} different values, such as "
             f"{names(classes[:3])}, so it looks like a measurement or an identifier, not "
-            f"classes.{limit} Cut it into classes with Discretized(); for proportions use Counts(successes, "
-            f"trials=...); or, if these are classes, pass columns={{{name!r}: 'discrete'}}."
+            f"classes.{limit} Cut it into classes with Discretized(); for proportions use "
+            f"Counts(successes, trials=...); or, if these are classes, pass "
+            f"columns={{{name!r}: 'discrete'}}."
         )
     if limit:
         raise LimitError(

@@ -63,7 +63,7 @@ class Encoding:
         coded: list[Slot] = []
         sparse: list[Slot] = []
         state_counts = []
-        sparse_inputs = {column.name for column in (*self.sparse_numbers, *self.nested)}
+        sparse_inputs = {c.name for c in self.sparse_numbers} | {c.name for c in self.nested}
         for slots in self._effects:
             has_states = slots[-1][0].role == "fallback", slots[-1][-1].role == "fallback"
             if slots[0][0].column in sparse_inputs:
@@ -85,7 +85,7 @@ class Encoding:
         """The slots that a prior covers: reference states too, if a constant can absorb them."""
         has_constant = self.intercept or self.full_factor is not None
         slots = self._slots_without("fallback") if has_constant else self.term_slots()
-        # Where every case has an item, there is no Missing state for its first slot to stand in for.
+        # An item that every case has lacks the Missing state that its first slot stands in for.
         idle = {self.positions[atoms[0],] for item, atoms in self.items() if item.share == 1}
         return [slot for slot in slots if slot not in idle] if idle else slots
 

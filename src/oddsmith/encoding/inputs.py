@@ -164,7 +164,7 @@ class NestedInput(Struct, frozen=True, tag="nested"):
             tuple(states + [None] * lacking),
             tuple(shares + [1 - item.share] * lacking),
             0,
-            buckets=column and column.buckets,
+            buckets=None if column is None else column.buckets,
         )
 
 

@@ -36,8 +36,8 @@ def pick(
     begin, the results, and the entries that gave them."""
     from oddsmith.encoding import sparse_kernels
 
-    most = int((starts[rows + 1] - starts[rows]).sum())
-    seen = np.full(lookup.max(initial=0) + 1, -1, np.int32)
+    most = int((starts[rows + 1] - starts[rows]).sum()) + 1
+    seen = np.full(lookup.max(initial=0) + 2, -1, np.int32)
     own, found, entries = (
         np.zeros(len(rows) + 1, np.intp),
         np.empty(most, np.int32),
@@ -88,7 +88,9 @@ class ItemCoder:
     def of(self, items: Any, rows: Indices) -> Sparse:
         starts, found, entries = pick(items.starts, items.codes, self.wanted[items.lookup], rows)
         ones = np.ones(len(found))
-        parts = [] if self._tables else [Sparse(starts, found, ones)]
+        if not self._tables:
+            return Sparse(starts, found, ones)
+        parts = []
         for source, cells, (firsts, *more) in zip(
             self.column.values, items.values, self._tables, strict=True
         ):

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from oddsmith.encoding import identifiers, text_types
 from oddsmith.encoding.inputs import Buckets, Input, NestedInput, NumberInput, Spread, State
-from oddsmith.encoding.specs import Discrete, Discretized, Nested, Spec
+from oddsmith.encoding.specs import Discrete, Discretized, Nested, Spec, refuse_nulls
 from oddsmith.encoding.spellings import plain
 from oddsmith.encoding.states import as_states, learn_states, with_details
 from oddsmith.encoding.statistics import (
@@ -25,7 +25,7 @@ from oddsmith.encoding.statistics import (
 )
 from oddsmith.errors import DataError, LimitError
 from oddsmith.native import Floats
-from oddsmith.notes import Note, counted, listing, names, quoted
+from oddsmith.notes import Note, listing, names, quoted
 from oddsmith.partitions import Partitions
 from oddsmith.tables.columns import Column
 from oddsmith.tables.matrices import SparseColumn
@@ -45,6 +45,7 @@ class Request(Struct, frozen=True):
     #: Columns that the user asked for by name. They are never taken for identifiers.
     named: frozenset[str]
     keeps_constants: bool
+    not_null: frozenset[str]
     #: Columns with more states keep that many of the commonest; 0 is no limit. With None, a
     #: column that has too many is refused.
     most_states: int | None = None
@@ -87,9 +88,9 @@ def learn_inputs(
     specs = {name: spec for name, spec in request.specs.items() if name not in nested}
     table, details = _typed(table, specs, request.buckets, keep, weights, notes)
     in_matrix = {
-        name: column
+        name: own
         for name, spec in specs.items()
-        if spec is None and isinstance(column := table.columns[name], SparseColumn)
+        if spec is None and isinstance(own := table.columns[name], SparseColumn)
     }
     sparse, moments = sparse_moments(in_matrix, keep, weights) if in_matrix else ([], None)
     for name in sparse:
@@ -110,8 +111,8 @@ def learn_inputs(
     found |= {name: judge.states(name, tally) for name, tally in statistics.tallies.items()}
     if moments is not None:
         found |= judge.numbers(sparse, moments)
-    for name, own in nested.items():
-        found[name] = own if own.items else judge.leave_out(name, "empty")
+    for name, child in nested.items():
+        found[name] = child if child.items else judge.leave_out(name, "empty")
     inputs = [
         with_details(column, details[name]) if name in details else column
         for name in request.specs
@@ -142,7 +143,7 @@ def _with_items(
                     f"Column {quoted(name)} holds lists of fractions. Spread them over columns, "
                     "leave the column out, or, if they name items, set it to Nested()."
                 )
-            spec = Nested()
+            spec = Nested(not_null=name in request.not_null)
             message = f"{quoted(name)} holds lists, and is read as a nested table."
             notes.append(Note("nested", (name,), message))
         if isinstance(spec, Nested):
@@ -292,11 +293,8 @@ class _Judge:
 
     def _count_nulls(self, name: str, nulls: float) -> None:
         self.nulls[name] = nulls
-        if (spec := self.request.specs[name]) is not None and spec.not_null:
-            raise DataError(
-                f"Column {quoted(name)} is declared not_null, but is null in "
-                f"{counted(nulls, 'row')}. Fill those cells, or drop the flag."
-            )
+        if name in self.request.not_null:
+            refuse_nulls(name, nulls)
 
     def leave_out(self, name: str, reason: str) -> Any:
         self.left_out[name] = reason

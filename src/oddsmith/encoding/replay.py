@@ -120,7 +120,7 @@ class Encoder:
 
 
 class EncodedBatch:
-    """A partition of the design. Codes and sparse inputs are held; numbers are fetched a block at a time."""
+    """A partition of the design. Only its numbers are not held, but fetched a block at a time."""
 
     def __init__(
         self,

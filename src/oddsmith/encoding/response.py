@@ -36,7 +36,8 @@ class Response(Struct, frozen=True):
     @property
     def classes(self) -> tuple[State, ...]:
         states: Any = self.target.states
-        return tuple(s if s is None else float(s) for s in states) if self.float_labels else states
+        floats: Any = (None if state is None else float(state) for state in states)
+        return tuple(floats) if self.float_labels else states
 
     @property
     def solver_order(self) -> list[int]:

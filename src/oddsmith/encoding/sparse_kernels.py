@@ -44,17 +44,18 @@ def pick(
 ) -> None:
     """List lookup[code] for the entries of some rows, skipping -1 and a row's repeats.
 
-    `seen` is -1 for every result. Each row's list stops at its place in `ends`.
+    `seen` is -1 for every result, and has a last place for -1. Each row's list stops at its place
+    in `ends`. There are no branches to mispredict, so `found` and `entries` need a spare place.
     """
-    count = 0
+    count, last = np.uintp(0), len(seen) - 1
     for i in range(len(rows)):
-        row = np.uintp(rows[i])
+        row, seen[last] = np.uintp(rows[i]), i
         for entry in range(np.uintp(starts[row]), np.uintp(starts[row + np.uintp(1)])):
             result = lookup[np.uintp(codes[entry])]
-            if result >= 0 and seen[np.uintp(result)] != i:
-                seen[np.uintp(result)] = i
-                found[count], entries[count] = result, entry
-                count += 1
+            place = np.uintp(result if result >= 0 else last)
+            found[count], entries[count] = result, entry
+            count += np.uintp(seen[place] != i)
+            seen[place] = i
         ends[i] = count
 
 

@@ -6,7 +6,8 @@ from numbers import Integral
 from typing import Any, Literal, TypeAlias
 
 from oddsmith.errors import DataError
-from oddsmith.notes import quoted
+from oddsmith.notes import counted, quoted
+from oddsmith.tables.table import loose
 
 BUCKETS, MOST_BUCKETS = 5, 255
 
@@ -104,6 +105,12 @@ class Nested(_Flags):
         if not (self.on is None or isinstance(self.on, str) or is_pair):
             raise DataError(f"`on` is a column's name or a pair of them, not {self.on!r}.")
 
+    def forbids_nulls_in(self, value: str) -> bool:
+        given = self.values if isinstance(self.values, Mapping) else {}
+        return self.not_null or any(
+            forbids_nulls(own) for name, own in given.items() if loose(name) == loose(value)
+        )
+
     def value_specs(self) -> "dict[str, Spec | None]":
         """None stands for a value column that is read by its type."""
         values = self.values or ()
@@ -111,10 +118,10 @@ class Nested(_Flags):
             return {}
         if not isinstance(values, Mapping):
             return dict.fromkeys([values] if isinstance(values, str) else values)
-        specs = {n: None if v is None else spec_of(n, v) or False for n, v in values.items()}
+        specs = specs_of({name: given for name, given in values.items() if given is not None})
         if any(isinstance(spec, Nested) for spec in specs.values()):
             raise DataError("A nested table cannot hold another one.")
-        return {name: spec for name, spec in specs.items() if spec is not False}
+        return {name: specs.get(name) for name in values if specs.get(name, True) is not None}
 
 
 @dataclass(frozen=True, init=False)
@@ -147,15 +154,49 @@ class Counts:
 PLAIN_STATES = Discrete()
 
 Spec: TypeAlias = Continuous | Discrete | Discretized | Nested
-ColumnSpec: TypeAlias = Spec | Literal["discrete", "continuous", "discretized", "key", "ignore"]
+ColumnSpec: TypeAlias = (
+    Spec
+    | Literal[
+        "discrete", "continuous", "discretized", "key", "ignore", "not_null", "existence_only"
+    ]
+)
 
 _WORDS: Mapping[str, Spec | None] = {
     "discrete": PLAIN_STATES,
     "continuous": Continuous(),
     "discretized": Discretized(),
+    "existence_only": Discrete(existence_only=True),
     "key": None,
     "ignore": None,
 }
+
+
+def forbids_nulls(given: object) -> bool:
+    """The word "not_null" sets the flag, and leaves the column's type to be found."""
+    return given.not_null if isinstance(given, Spec) else _is_word(given, "not_null")
+
+
+def refuse_nulls(name: str, nulls: float) -> None:
+    if nulls:
+        raise DataError(
+            f"Column {quoted(name)} is declared not_null (NOT NULL), but is null in "
+            f"{counted(nulls, 'row')}. Fill those cells, or drop the flag."
+        )
+
+
+def is_key(given: object) -> bool:
+    return _is_word(given, "key")
+
+
+def _is_word(given: object, word: str) -> bool:
+    return isinstance(given, str) and given.lower() == word
+
+
+def specs_of(given: Mapping[str, object]) -> dict[str, Spec | None]:
+    """Of the columns whose type is declared."""
+    return {
+        name: spec_of(name, own) for name, own in given.items() if not _is_word(own, "not_null")
+    }
 
 
 def spec_of(name: str, given: object) -> Spec | None:
@@ -166,6 +207,6 @@ def spec_of(name: str, given: object) -> Spec | None:
         return _WORDS[given.lower()]
     raise DataError(
         f"Column {quoted(name)} cannot be set to {given!r}. Use 'discrete', 'continuous', "
-        "'discretized', 'key', 'ignore', Discrete(...), Continuous(...), Discretized(...) or "
-        "Nested(...)."
+        "'discretized', 'key', 'ignore', 'not_null', 'existence_only', Discrete(...), "
+        "Continuous(...), Discretized(...) or Nested(...)."
     )

@@ -96,6 +96,7 @@ class Scan:
         scan = Scan(
             Batch(batch.table, batch.span, rows if batch.kept is None else batch.kept[rows])
         )
+        scan.numbers = self.numbers
         scan.codes = {name: (own.take(rows), values) for name, (own, values) in self.codes.items()}
         return scan
 
@@ -129,11 +130,8 @@ class Scan:
                 ends = np.array([-np.fmin.reduce(values[1:], 1), np.fmax.reduce(values[1:], 1)])
             parts.append(Moments(sums, values[1:, ::stride].copy(), ends))
         moments = Moments.pooled(parts)
-        for name, wild, nulls in zip(
-            names, dense.wild.tolist(), moments.sums[4].tolist(), strict=True
-        ):
-            if wild > nulls:
-                refuse_extremes(batch, name)
+        for position in np.flatnonzero(dense.wild > moments.sums[4]):
+            refuse_extremes(batch, names[position])
         return moments
 
     def tallies(

@@ -76,6 +76,7 @@ def request_for(
     target: Any,
     inputs: Any,
     specs: Mapping[str, Spec | None],
+    not_null: frozenset[str],
     pairs: Pairs,
     intercept: bool,
     notes: list[Note],
@@ -112,7 +113,7 @@ def request_for(
     for name in interacting:  # A product needs every row's value, so these are not kept sparse.
         if isinstance(table.columns[name], SparseColumn):
             wanted[name] = wanted[name] or Continuous()
-    return Request(wanted, frozenset(named), keeps_constants=not intercept)
+    return Request(wanted, frozenset(named), keeps_constants=not intercept, not_null=not_null)
 
 
 def description_for(

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from oddsmith.encoding.specs import Nested, Spec, spec_of
+from oddsmith.encoding.specs import Nested, Spec, forbids_nulls, is_key, specs_of
 from oddsmith.errors import DataError
 from oddsmith.fitting.arguments import by_column
 from oddsmith.notes import names, quoted
@@ -18,6 +18,7 @@ class Declared(NamedTuple):
     #: None for a column that is not to be analysed.
     specs: dict[str, Spec | None]
     keys: list[str]
+    not_null: frozenset[str]
 
 
 def declared(table: Table, columns: Any) -> Declared:
@@ -30,15 +31,16 @@ def declared(table: Table, columns: Any) -> Declared:
         }
         columns = {name: spec for name, spec in columns.items() if str(name) not in children}
     given = by_column(table, columns, "columns")
-    specs = {name: spec_of(name, spec) for name, spec in given.items()}
-    keys = [name for name, spec in given.items() if isinstance(spec, str) and spec.lower() == "key"]
+    specs, keys = specs_of(given), [name for name, own in given.items() if is_key(own)]
     for name, spec in children.items():
         column = _joined(table, name, spec, keys)
         assert column.on is not None
         table, specs[name] = table.replacing({name: column}), spec
         specs.setdefault(column.on[0], None)
         keys = keys or [column.on[0]]
-    return Declared(table, specs, keys)
+    return Declared(
+        table, specs, keys, frozenset(n for n, own in given.items() if forbids_nulls(own))
+    )
 
 
 def _joined(table: Table, name: str, spec: Nested, keys: list[str]) -> NestedColumn:

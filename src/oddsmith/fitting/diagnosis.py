@@ -92,11 +92,18 @@ def evident_separation(ground: Groundwork, response: Response) -> Separation | N
     lacking = (
         np.flatnonzero(counts.any(axis=0) & ~counts.all(axis=0)).tolist() if counts.size else []
     )
-    if not lacking and ground.start.sample is ground.design:
+    # A sparse slot whose values have one sign separates like a state.
+    signs, one_sided = ground.sparse_counts > 0, []
+    if signs.size:
+        lacks = (signs[0].any(axis=0) != signs[1].any(axis=0)) & ~signs.any(axis=0).all(axis=0)
+        one_sided = np.flatnonzero(lacks).tolist()
+    if not lacking and not one_sided and ground.start.sample is ground.design:
         return None  # Here a fit is as quick as a look at the numbers.
     classes = [response.classes[k] for k in response.solver_order]
     slots = [encoding.layout.n_dense + state for state in lacking]
     absent = [names(compress(classes, counts[:, state] == 0)) for state in lacking]
+    slots += [encoding.layout.sparse.start + slot for slot in one_sided]
+    absent += [names(compress(classes, signs[:, :, slot].sum(axis=0) == 0)) for slot in one_sided]
     phrases = [
         f"{quoted(encoding.name(s))} never has {c}" for s, c in zip(slots, absent, strict=True)
     ]

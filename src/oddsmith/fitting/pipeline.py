@@ -12,8 +12,9 @@ from oddsmith.encoding.encoding import Encoding
 from oddsmith.encoding.learn import Learned, learn_inputs, refuse_no_inputs
 from oddsmith.encoding.replay import EncodedBatch, Encoder
 from oddsmith.encoding.response import Outcomes
-from oddsmith.encoding.specs import ColumnSpec
+from oddsmith.encoding.specs import ColumnSpec, refuse_nulls
 from oddsmith.encoding.statistics import Scan
+from oddsmith.encoding.text_types import presence
 from oddsmith.errors import DataError
 from oddsmith.fitting import arguments
 from oddsmith.fitting.declarations import declared
@@ -86,7 +87,7 @@ def fit(
         table = read(data, arguments.column_names(target, weights, offset))
         # Skipped empty rows shift a file's scores, but make no difference to a fit.
         notes = [note for note in table.notes if note.kind != "empty rows"]
-        table, specs, _ = declared(table, columns)
+        table, specs, _, not_null = declared(table, columns)
         pairs = arguments.pairs_of(table, interactions)
         references = arguments.by_column(table, reference, "reference")
 
@@ -95,8 +96,10 @@ def fit(
         response, outcomes = learn_response(
             table, target, target_spec, reference_class, weights, offset, notes
         )
+        for name in not_null.intersection(response.columns):
+            refuse_nulls(name, presence(table.columns[name]).series().null_count())
         request = arguments.request_for(
-            table, response, target, inputs, specs, pairs, intercept, notes
+            table, response, target, inputs, specs, not_null, pairs, intercept, notes
         )
         learned = learn_inputs(table, request, outcomes.keep, outcomes.cases, notes)
         if not learned.inputs:

@@ -18,6 +18,7 @@ from oddsmith.solver.design import (
     Design,
     class_counts,
     sample_size,
+    sparse_counts,
     subsample,
 )
 from oddsmith.solver.likelihood import derivatives
@@ -32,6 +33,7 @@ class Groundwork(Struct, frozen=True):
     null_log_likelihood: float
     n_rows: int
     state_counts: Floats  # (classes, states)
+    sparse_counts: Floats  # (signs, classes, sparse slots)
     #: The slots that can be terms, and those of them that others determine.
     candidates: list[int]
     aliases: Aliases
@@ -43,7 +45,8 @@ class Groundwork(Struct, frozen=True):
 
 def prepare(design: Design, encoding: Encoding, learned: Learned, outcomes: Outcomes) -> Groundwork:
     layout, candidates = design.layout, encoding.term_slots()
-    counts = class_counts(design)
+    counts, signs = class_counts(design), sparse_counts(design)
+    listed = signs.sum(axis=(0, 1))
     weights = np.zeros((design.n_classes - 1, layout.n_slots))
     weights[:, 0], null_log_likelihood = _null_model(design, encoding, outcomes)
     if not encoding.intercept:
@@ -56,7 +59,7 @@ def prepare(design: Design, encoding: Encoding, learned: Learned, outcomes: Outc
 
     sample = design
     if size := sample_size(design.n_rows, len(candidates) * len(weights)):
-        sample = subsample(design, size, counts, _emphasis(design, encoding, learned, size))
+        sample = subsample(design, size, counts, listed, _emphasis(design, encoding, learned, size))
     start = start_on(sample)
     aliases = find_aliases(start, candidates)
     if sample is not design and not hold_on_all_rows(aliases, design, start):
@@ -79,6 +82,9 @@ def prepare(design: Design, encoding: Encoding, learned: Learned, outcomes: Outc
         if c.has_missing
     }
     thin = _thin_states(design, encoding, learned, counts, outcomes)
+    if layout.n_sparse:
+        few = layout.sparse.start + np.flatnonzero((listed > 0) & (listed <= 2))
+        thin += dict.fromkeys(map(encoding.name, few.tolist()))
     return Groundwork(
         encoding,
         design,
@@ -86,6 +92,7 @@ def prepare(design: Design, encoding: Encoding, learned: Learned, outcomes: Outc
         null_log_likelihood,
         outcomes.n_rows,
         counts,
+        signs,
         candidates,
         aliases,
         basis,

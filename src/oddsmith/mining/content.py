@@ -125,7 +125,7 @@ def content(network: Network) -> pl.DataFrame:
     outputs = [by_output(target.scalar, network.fit_of(target)[1]) for target in targets]
     weights = np.vstack(outputs)
     layers = list(neurons_of(network.encoding, weights))
-    parent, inputs, subjects = graph.add(3, INPUT_LAYER, root), [], []
+    parent, inputs, subjects = graph.add(3, INPUT_LAYER, root), list[str](), []
     for layer in layers:
         for row in _neurons(layer.column):
             inputs.append(graph.add(6, INPUT, parent, 0, len(inputs)))
@@ -159,7 +159,7 @@ def content(network: Network) -> pl.DataFrame:
 
 
 def _subnetworks(network: Network, targets: list[Attribute], sizes: list[int]) -> list[list[int]]:
-    """Targets that are no input share one, as far as it has room. Each of the others has its own."""
+    """Targets that are no input share one, as far as it has room. The others have their own."""
     groups: list[list[int]] = []
     shared: list[int] = []
     for index, target in enumerate(targets):

@@ -42,7 +42,7 @@ class Mined(Struct, frozen=True):
     #: All that was learned, whether or not feature selection kept it.
     columns: tuple[Input, ...]
     usages: dict[str, Usage]
-    #: The targets that are declared not_null, and those whose states were floats.
+    #: The columns that are declared not_null, and the targets whose states were floats.
     not_null: tuple[str, ...]
     float_labels: tuple[str, ...]
     #: The inputs that could serve, and the encoding of those that do.

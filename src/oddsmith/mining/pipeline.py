@@ -117,7 +117,7 @@ def mine(
         n_held_out=draw.n_held_out,
         columns=tuple(learned.inputs),
         usages={column.name: usages[column.name] for column in learned.inputs},
-        not_null=tuple(n for n, spec in structure.request.specs.items() if spec and spec.not_null),
+        not_null=tuple(sorted(structure.request.not_null)),
         float_labels=structure.float_labels,
         offered=tuple(column.name for column in offered),
         description=description,

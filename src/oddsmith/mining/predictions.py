@@ -198,7 +198,8 @@ class Scoring:
             )
         if absent and table.columns:
             warn(
-                f"Inputs that are absent from {table.source} are read as null: {names(absent, 30)}.{hint}"
+                f"Inputs that are absent from {table.source} are read as null: "
+                f"{names(absent, 30)}.{hint}"
             )
 
     def run(self, consumers: Sequence[Outputs | Ranking]) -> None:
@@ -213,7 +214,7 @@ class Scoring:
     def with_kept(
         self, results: pl.DataFrame, keep: str | Iterable[str], by_row: bool = False
     ) -> pl.DataFrame:
-        """Put some of the table's own columns first. `by_row` results say which row they are of."""
+        """Put some of the table's own columns first. Results `by_row` have a column `row`."""
         kept = self.table.require([keep] if isinstance(keep, str) else keep, ", named in `keep`,")
         if clashes := [name for name in kept if name in results.columns]:
             raise DataError(

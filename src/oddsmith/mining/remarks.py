@@ -10,6 +10,7 @@ from oddsmith.mining.training import Trained
 from oddsmith.notes import Note, counted, listing, quoted
 
 SMALL_HOLDOUT = 50
+_NEXT_TO_NOTHING = 0.002
 
 
 def on_sampling(draw: Draw) -> list[Note]:
@@ -37,6 +38,9 @@ def on_training(targets: Sequence[Attribute], results: Sequence[Trained], draw: 
                 found["target"].append((target, name))
         elif isinstance(column, NumberInput) and column.has_missing:
             found["rows"].append((target, name))
+        held, baseline = fit.holdout_losses or (1.0, 0.0)
+        if target.item is None and held < _NEXT_TO_NOTHING * baseline:
+            found["leak"].append((target, name))
         if stalled:
             found["stalled"].append((target, name))
         elif fit.strength is None:
@@ -67,6 +71,8 @@ _TEMPLATES = {
     "is left out.",
     "holdout": f"The holdout is too small to judge {{}} by: it has under {SMALL_HOLDOUT} cases, or "
     f"under {TINY_CLASS} of all classes but one. Another seed may give quite another model.",
+    "leak": "The inputs all but decide {}, which is a likely leak. Leave out any that would not "
+    "be known at the time of a prediction.",
     "stalled": "Training of {} ended before the holdout rule said so, at a fit that did not "
     "converge. The fit before it is kept.",
 }

@@ -3,12 +3,13 @@
 import hashlib
 import math
 from fractions import Fraction
+from itertools import pairwise
 
 import numpy as np
-from numpy.typing import NDArray
 
 from oddsmith.encoding.statistics import Scan
 from oddsmith.mining.parameters import Parameters
+from oddsmith.native import Indices
 from oddsmith.partitions import Partitions
 
 SCORED_CASES = 100_000
@@ -19,8 +20,8 @@ class Draw:
 
     def __init__(self, scans: Partitions[Scan], parameters: Parameters, name: str) -> None:
         self.scans, self.wants_holdout = scans, parameters.holdout_percentage > 0
-        self.starts = np.cumsum([0, *(len(scan.batch) for scan in scans.parts)]).tolist()
-        self.n_cases = count = self.starts[-1]
+        starts = np.cumsum([0, *(len(scan.batch) for scan in scans.parts)]).tolist()
+        self.n_cases = count = starts[-1]
         self.n_held_out = math.floor(Fraction(str(parameters.holdout_percentage)) * count / 100)
         others = count - self.n_held_out
         self.n_fitted = min(others, parameters.sample_size or others)
@@ -32,33 +33,38 @@ class Draw:
         # NumPy promises that these raw bits, unlike its distributions, never change.
         bits = np.random.PCG64(seed).random_raw((count + 1) // 2)
         self._lots = bits.astype("<u8", copy=False).view("<u4")[:count]
+        self._runs = Partitions(list(pairwise(starts)))
 
     def fitted(self) -> Partitions[Scan]:
-        return self._cases(self._lowest(self.n_fitted))
+        return self._cases(self.n_fitted, lowest=True)
 
     def scored(self) -> Partitions[Scan]:
-        return self._cases(self._lowest(self.n_scored))
+        return self._cases(self.n_scored, lowest=True)
 
     def held_out(self) -> Partitions[Scan]:
-        return self._cases(~self._lowest(self.n_cases - self.n_held_out))
+        return self._cases(self.n_cases - self.n_held_out, lowest=False)
 
-    def _lowest(self, count: int) -> NDArray[np.bool_]:
-        lots = self._lots
+    def _cases(self, count: int, lowest: bool) -> Partitions[Scan]:
+        """The `count` cases with the lowest lots, or all the others."""
         # The last of them lies close to where it is expected, so only that stretch is sorted.
-        margin = 10 * math.sqrt(len(lots)) + 10
+        lots, margin = self._lots, 10 * math.sqrt(self.n_cases) + 10
         low, high = (
-            np.uint32(np.clip((count + side) / len(lots) * 2**32, 0, 2**32 - 1))
+            np.uint32(np.clip((count + side) / self.n_cases * 2**32, 0, 2**32 - 1))
             for side in (-margin, margin)
         )
-        chosen = lots < low
-        near = np.flatnonzero(lots - low <= high - low)
-        chosen[near[lots[near].argsort(kind="stable")[: count - np.count_nonzero(chosen)]]] = True
-        return chosen
+        chosen = np.empty(self.n_cases, bool)
 
-    def _cases(self, chosen: NDArray[np.bool_]) -> Partitions[Scan]:
+        def mark(run: tuple[int, int]) -> Indices:
+            np.less(own := lots[slice(*run)], low, out=chosen[slice(*run)])
+            return run[0] + np.flatnonzero(own - low <= high - low)
+
+        near = np.concatenate(self._runs.map(mark).parts)
+        order = np.argsort(lots[near].astype(np.int64) * len(near) + np.arange(len(near)))
+        chosen[near[order[: count - np.count_nonzero(chosen)]]] = True
+
         def subset(index: int) -> Scan:
-            own = chosen[self.starts[index] : self.starts[index + 1]]
-            return self.scans.parts[index].subset(np.flatnonzero(own))
+            own = chosen[slice(*self._runs.parts[index])]
+            return self.scans.parts[index].subset(np.flatnonzero(own == lowest))
 
         scans = Partitions(range(len(self.scans.parts))).map(subset)
         return Partitions([scan for scan in scans.parts if len(scan.batch)])

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
+import polars as pl
 
 from oddsmith.encoding import text_types
 from oddsmith.encoding.classes import holds_floats, is_measurement
@@ -52,7 +53,7 @@ def structure_of(
     notes: list[Note],
 ) -> Structure:
     """`roles` maps "predict" and "predict_only" to their columns."""
-    table, specs, keys = declared
+    table, specs, keys, not_null = declared
     _check_key(table, keys)
     usages, named = _usages(table, specs, roles, inputs)
     if not table.n_rows:
@@ -77,7 +78,7 @@ def structure_of(
         if wanted[name] is None:
             typed, _ = text_types.prepared(table, name, None, keep, None, [])
             wanted[name] = _content_type(name, typed, keep, notes)
-    request = Request(wanted, frozenset(named), False, most_states, True, buckets)
+    request = Request(wanted, frozenset(named), False, not_null, most_states, True, buckets)
     return Structure(table, request, usages, keys[0] if keys else None, keep, tuple(floats))
 
 
@@ -126,30 +127,25 @@ def _usages(
 
 def _content_type(name: str, column: Column, keep: Mask | None, notes: list[Note]) -> Spec | None:
     """Of a target that has none declared."""
-    if column.kind == "number":
-        for stride in dict.fromkeys([1 + len(column) // _GLANCE, 1]):
-            if _is_continuous(column, keep, stride):
-                message = (
-                    f"{quoted(name)} looks like a measurement, and is predicted as a continuous "
-                    "value. Set it to discrete or discretized for classes."
-                )
-                notes.append(Note("target", (name,), message))
-                return Continuous()
+    if column.kind != "number":
+        return None
+    if not _is_continuous(column, keep):
         return PLAIN_STATES
-    return None
+    message = (
+        f"{quoted(name)} looks like a measurement, and is predicted as a continuous value. "
+        "Set it to discrete or discretized for classes."
+    )
+    notes.append(Note("target", (name,), message))
+    return Continuous()
 
 
-def _is_continuous(column: Column, keep: Mask | None, stride: int) -> bool:
-    if keep is not None or stride > 1:
-        rows = np.arange(0, len(column), stride) if keep is None else np.flatnonzero(keep)[::stride]
-        column = column.rows(rows)
-    distinct = column.distinct()
-    codes = (
-        range(len(distinct.values))
-        if len(distinct.values) <= 2
-        else np.flatnonzero(np.bincount(distinct.codes))
+def _is_continuous(column: Column, keep: Mask | None) -> bool:
+    numbers = column.numbers() if keep is None else column.numbers()[keep]
+    if numbers.dtype.kind == "i" and int(numbers.max()) - int(numbers.min()) < FEW_VALUES // 2:
+        return False
+    if len(np.unique(numbers[:: 1 + len(numbers) // _GLANCE])) > FEW_VALUES + 1:
+        return True
+    values: list[Any] = list(
+        map(plain, pl.Series(numbers, nan_to_null=True).drop_nulls().unique().sort())
     )
-    values: list[Any] = [v for code in codes if (v := plain(distinct.values[code])) is not None]
-    return len(values) > FEW_VALUES or (
-        len(values) > 2 and stride == 1 and is_measurement(values, len(column))
-    )
+    return len(values) > FEW_VALUES or (len(values) > 2 and is_measurement(values, len(numbers)))

@@ -12,7 +12,7 @@ from oddsmith.model.summary import Summary, printable
 from oddsmith.notes import counted, listing, names, quoted
 
 _MOST_ROWS, _MOST_DESCRIBED, _STRONGEST = 40, 3, 6
-_HEADINGS = ["Target", "Content", "Ridge", "Loss, fitted", "Loss, holdout", "With no inputs"]
+_HEADINGS = ["Target", "Content", "Ridge", "Loss, fitted", "Loss, holdout", "No inputs"]
 _LEGEND = (
     "The loss is the mean log loss, or the root mean square error of a continuous target. The "
     "last column is what the holdout's would be with no inputs, or the fitted cases' if there is "
@@ -24,15 +24,11 @@ def summarise(network: Network) -> Summary:
     mined = network.mined
     unused = mined.n_cases - mined.n_fitted - mined.n_held_out
     offered = count_of(column for column in mined.columns if column.name in mined.offered)
+    cases = f"{mined.n_fitted:,} fitted, {mined.n_held_out:,} held out, {unused:,} unused"
+    inputs = _kept(count_of(mined.description.inputs), offered)
     facts = [
-        (
-            "Cases",
-            f"{mined.n_cases:,}: {mined.n_fitted:,} fitted, {mined.n_held_out:,} held out, {unused:,} unused",
-        ),
-        (
-            "Inputs",
-            f"{_kept(count_of(mined.description.inputs), offered)}, from {names(network.encoding.by_name, 15)}",
-        ),
+        ("Cases", f"{mined.n_cases:,}: {cases}"),
+        ("Inputs", f"{inputs}, from {names(network.encoding.by_name, 15)}"),
         ("Targets", _kept(len(mined.fits), count_of(network.predictable.values()))),
         ("Parameters", str(mined.parameters)),
     ]

@@ -9,38 +9,34 @@ import numpy as np
 from numpy.typing import NDArray
 
 from oddsmith.encoding import kernels
-from oddsmith.encoding.buckets import equal_areas
 from oddsmith.encoding.inputs import Input, NestedInput, NumberInput, StateInput
 from oddsmith.encoding.items import ItemCoder, SparseNumbers
 from oddsmith.encoding.numbers import AS_IT_IS
-from oddsmith.encoding.specs import BUCKETS
 from oddsmith.encoding.spellings import Matcher
 from oddsmith.encoding.statistics import Scan
 from oddsmith.mining.attributes import states_in
+from oddsmith.mining.kernels import N_CUTS, bucket
 from oddsmith.native import Codes, Floats, Indices
 from oddsmith.partitions import Partitions, split
 from oddsmith.solver.blocks import BLOCK_CELLS
 from oddsmith.solver.sparse import Sparse, stacked
 
-_CASES_FOR_CUTS = 5000
+BUCKETS = N_CUTS + 1
+_CASES_FOR_CUTS = 2000
 _COLUMNS_AT_ONCE = 32
 
 
 def cuts_of(values: Floats) -> Floats:
-    """(columns, cuts) for (columns, cases), filled up with infinity."""
-    cuts = np.full((len(values), BUCKETS - 1), np.inf)
-    filled = np.count_nonzero(values == values, axis=1).tolist()
-    for own, ordered, count in zip(cuts, np.sort(values, axis=1), filled, strict=True):
-        found = equal_areas(ordered[:count], BUCKETS) if count else []
-        own[: len(found)] = found
-    return cuts
+    """(columns, cuts) for (columns, cases). Unlike `equal_areas`, it leaves equal cuts in."""
+    ordered = np.sort(values, axis=1)
+    filled = np.count_nonzero(ordered == ordered, axis=1)
+    cuts = np.take_along_axis(ordered, np.outer(filled, np.arange(1, BUCKETS)) // BUCKETS, axis=1)
+    return np.maximum(cuts, np.nextafter(ordered[:, :1], np.inf))
 
 
 def buckets_in(values: Floats, cuts: Floats) -> NDArray[np.uint8]:
-    """A null has the code after the last bucket's."""
-    codes = np.isnan(values).view(np.uint8) * np.uint8(BUCKETS)
-    for cut in cuts.T:
-        codes += (values >= cut[:, None]).view(np.uint8)
+    codes = np.empty(values.shape, np.uint8)
+    bucket(values, cuts, codes)
     return codes
 
 
@@ -117,15 +113,19 @@ class Tabulation:
 
     def _numbers(self, columns: dict[int, NumberInput]) -> _Coded:
         names = [column.name for column in columns.values()]
-        recipes, stride = AS_IT_IS.repeat(len(names), axis=0), -(-self.n_cases // _CASES_FOR_CUTS)
-        sources = self.scans.map(lambda s: (s.numbers.dense(names, recipes), s.batch.kept))
-        some = sources.map(lambda source: source[0].pick(source[1][::stride])[1:])
-        cuts, size = cuts_of(np.concatenate(some.parts, axis=1)), 1 + BLOCK_CELLS // len(names)
+        recipes, size = AS_IT_IS.repeat(len(names), axis=0), max(256, BLOCK_CELLS // len(names))
+        sources: Partitions[Any] = self.scans.map(
+            lambda s: (s.numbers.dense(names, recipes), s.batch.kept)
+        )
+        stride = -(-self.n_cases // _CASES_FOR_CUTS)
+        some = np.concatenate(sources.map(lambda s: s[0].pick(s[1][::stride])[1:]).parts, axis=1)
+        runs = Partitions(split(len(names), len(names) // _COLUMNS_AT_ONCE // 4))
+        cuts = np.concatenate(runs.map(lambda run: cuts_of(some[run.start : run.stop])).parts)
 
         def coded(source: tuple[Any, Any]) -> list[NDArray[np.uint8]]:
             dense, rows = source
-            runs = range(0, len(rows), size)
-            return [buckets_in(dense.pick(rows[i : i + size])[1:], cuts) for i in runs]
+            firsts = range(0, len(rows), size)
+            return [buckets_in(dense.pick(rows[i : i + size])[1:], cuts) for i in firsts]
 
         codes = np.concatenate(sources.reduce(coded), axis=1)
         return _Coded(codes, [BUCKETS + 1] * len(names), list(columns))

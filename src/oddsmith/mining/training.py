@@ -23,6 +23,8 @@ from oddsmith.solver.objective import Problem
 from oddsmith.solver.path import ridge_path
 
 STRENGTHS = [10 ** (1 - step / 2) for step in range(15)]
+#: The loss has levelled off once a step adds only this share to its fall.
+_LEVEL = 1e-4
 
 
 class Trained(NamedTuple):
@@ -101,7 +103,8 @@ class Trainer:
     def _discrete(self, target: Attribute, column: StateInput) -> Trained:
         labels, tested = self.fitted.observed[target], self.held_out.observed[target]
         totals, held = (
-            np.bincount(own, minlength=column.fallback) * 1.0 for own in (labels, tested)
+            np.bincount(own, minlength=column.fallback).astype(np.float64)
+            for own in (labels, tested)
         )
         met = totals > 0
         if met.sum() < 2:
@@ -179,19 +182,22 @@ class Trainer:
         problem = Problem(active, design.total * self.variances[active], least_squares=is_number)
         best = np.zeros((design.n_classes - 1, len(self.variances)))
         best[:, 0] = intercepts
-        chosen, lowest, stalled = None, math.inf, True
+        chosen, losses, stalled = None, list[float](), False
         for strength, weights in ridge_path(design, problem, best, STRENGTHS):
             if holdout.total:
-                if not (found := mean_loss(holdout, weights)) < lowest:
-                    stalled = False
-                    break
-                lowest = found
-            chosen, best, stalled = strength, weights, strength != STRENGTHS[-1]
-        losses = mean_loss(design, best), baseline(design) / design.total
-        tested = (lowest, baseline(holdout) / holdout.total) if lowest < math.inf else None
-        return Trained(
-            Fit(target.subject, chosen, [], losses, tested), best, [holdout.total], stalled
-        )
+                losses.append(mean_loss(holdout, weights))
+            fall = losses[-2] - losses[-1] if len(losses) > 1 else math.inf
+            if fall > 0:
+                chosen, best = strength, weights
+            if strength == STRENGTHS[-1] or (
+                losses and not fall > _LEVEL * (losses[0] - losses[-1])
+            ):
+                break
+        else:
+            stalled = True
+        own = mean_loss(design, best), baseline(design) / design.total
+        tested = (min(losses), baseline(holdout) / holdout.total) if losses else None
+        return Trained(Fit(target.subject, chosen, [], own, tested), best, [holdout.total], stalled)
 
 
 def _with_unmet_classes(

@@ -187,7 +187,7 @@ def column_as_trained(table: Table, name: str | None, trained: Input) -> Column:
     else:
         return text_types.for_scoring(table, name, trained)
     if isinstance(trained, NestedInput):
-        from oddsmith.encoding.nested import items_for
+        from oddsmith.encoding.nested_rows import items_for
 
         return items_for(column, trained)
     return column

@@ -98,7 +98,7 @@ def encode(parts: Parts) -> bytes:
         estimate.log_likelihood,
         estimate.null_log_likelihood,
         _known(estimate.n_parameters),
-        [_Term(encoding.name(slot), slot, *numbers) for slot, *numbers in columns],
+        [_Term(encoding.name(slot), slot, value, error) for slot, value, error in columns],
         response,
         encoding.description,
         estimate.active,

@@ -132,7 +132,7 @@ class Block(Struct, frozen=True):
         if self.sparse is not None:
             from oddsmith.solver import sparse_kernels
 
-            part = *self.sparse.arrays, layout.sparse.start
+            part = *self.sparse.by_entry, layout.sparse.start
             if goal != GIVEN_RESIDUALS:
                 added = added if len(added) else np.zeros((len(weights), len(self.codes)))
                 sparse_kernels.add_logits(*part, weights, added)

@@ -8,7 +8,7 @@ from numba import types
 from numpy.typing import NDArray
 
 from oddsmith.native import KINDS, Floats, Indices, kernel, reads, writes
-from oddsmith.native.instructions import pointer_to, prefetch
+from oddsmith.native.instructions import pointer_to, prefetch, row_of
 
 NO_PLACES = np.zeros((0, 3), np.intp)
 LARGEST = 1e70  # so that the square of a product of two still has room
@@ -65,6 +65,32 @@ def load(
             wild[j] += seen
 
 
+@kernel(
+    reads("intp", 2), reads("float64", 2), reads("intp", 1), writes("float64", 2), writes("intp", 1)
+)
+def gather(places: Indices, recipes: Floats, rows: Indices, out: Floats, wild: Indices) -> None:
+    """Like `load`, for any rows, into out[1:]."""
+    tile = _TILE // 4 if len(places) and places[0, 1] > 1 else len(rows) + 1
+    for first in range(0, len(rows), tile):
+        for j in range(len(places)):
+            source, stride, kind = places[j, 0], places[j, 1], places[j, 2]
+            factor, shift, null = recipes[j, 0], recipes[j, 1], recipes[j, 2]
+            own, target, seen = row_of(rows, 0, first), row_of(out, j + 1, first), 0
+            for i in range(len(rows) - first if len(rows) - first < tile else tile):
+                at = own[i] * stride
+                if kind == 0:
+                    cell = pointer_to(source, np.float64)[at]
+                elif kind == 1:
+                    cell = pointer_to(source, np.float32)[at]
+                elif kind == 2:
+                    cell = pointer_to(source, np.int64)[at]
+                else:
+                    cell = pointer_to(source, np.int32)[at]
+                target[i] = factor * cell + shift if cell == cell else null
+                seen += not abs(cell) <= LARGEST
+            wild[j] += seen
+
+
 class Dense(Struct, frozen=True):
     """Columns of numbers, each with a recipe that centres it and fills its nulls."""
 
@@ -107,13 +133,11 @@ class Dense(Struct, frozen=True):
         return out
 
     def pick(self, rows: Indices) -> Floats:
-        """Like `values`, for rows in ascending order."""
-        first, stop = int(rows[0]), int(rows[-1]) + 1
-        if stop - first < 4 * len(rows):
-            return self.values(first, stop).take(rows - first, axis=1)
-        columns = [column[rows] for column in self.columns]
-        places = np.array([place_of(column) for column in columns], np.intp).reshape(-1, 3)
-        return Dense(columns, places, self.recipes, self.wild).values(0, len(rows))
+        """Like `values`, for some rows."""
+        out = np.empty((len(self.places) + 1, len(rows)))
+        out[0] = 1.0
+        gather(self.places, self.recipes, np.ascontiguousarray(rows, np.intp), out, self.wild)
+        return out
 
     def as_matrix(self) -> "Dense":
         """The same columns for BLAS to read in place, if they lie in one matrix."""

@@ -11,6 +11,7 @@ from oddsmith.native import Codes, Floats, Indices
 from oddsmith.partitions import Partitions, split
 from oddsmith.solver import kernels
 from oddsmith.solver.blocks import Block, Layout, joined
+from oddsmith.solver.sparse import Sparse
 
 Result = TypeVar("Result")
 
@@ -25,6 +26,8 @@ class Part(Protocol):
     codes: Codes
     labels: Codes
     amounts: Floats
+    #: Of the inputs; interactions add theirs block by block.
+    sparse: Sparse | None
 
     def __iter__(self) -> Iterator[Block]: ...
 
@@ -69,17 +72,35 @@ def class_counts(design: Design, weighted: bool = True) -> Floats:
     return design.parts.reduce(count) if shape[1] else np.zeros(shape)
 
 
+def sparse_counts(design: Design) -> Floats:
+    """(2, classes, sparse slots): the number of rows with a positive value, and a negative one."""
+    shape = 2, design.n_classes, design.layout.n_sparse
+
+    def count(part: Part) -> Floats:
+        counts = np.zeros(shape)
+        if part.sparse is not None:
+            from oddsmith.solver.sparse_kernels import count_signs
+
+            count_signs(*part.sparse.by_entry, part.labels, counts)
+        return counts
+
+    return design.parts.reduce(count) if design.sparse_width else np.zeros(shape)
+
+
 def sample_size(n_rows: int, n_coefficients: int) -> int | None:
     """How many rows to start from, or None if that would save little."""
     size = max(SMALLEST_SAMPLE, ROWS_PER_COEFFICIENT * n_coefficients, n_rows // 50)
     return size if 4 * size <= n_rows else None
 
 
-def subsample(design: Design, size: int, counts: Floats, emphasis: Floats | None) -> Design:
+def subsample(
+    design: Design, size: int, counts: Floats, listed: Floats, emphasis: Floats | None
+) -> Design:
     """About `size` rows drawn from everywhere, weighted to stand for all of them.
 
     Rare classes, and each class within each state, get extra draws. So do the rows that carry
-    a dense slot's variance, where `emphasis` holds one over that slot's sum of squares.
+    a dense slot's variance, where `emphasis` holds one over that slot's sum of squares, and
+    those of the sparse slots, where `listed` holds how many rows have each.
     """
     totals = design.class_totals
     by_class = size * np.maximum(1 / design.total, 0.5 / (len(totals) * totals))
@@ -87,6 +108,8 @@ def subsample(design: Design, size: int, counts: Floats, emphasis: Floats | None
     scarce = counts.min(axis=0) < 10 * design.total / design.n_rows
     wanted = np.maximum(ROWS_PER_COEFFICIENT / 2, scarce * min(1000, size / (1 + scarce.sum())))
     by_state = wanted / np.where(counts > 0, counts, np.inf)
+
+    by_slot = ROWS_PER_COEFFICIENT / np.maximum(listed, 1)
 
     def draw(part: Part) -> list[Block]:
         chances = by_class.take(part.labels)
@@ -96,6 +119,11 @@ def subsample(design: Design, size: int, counts: Floats, emphasis: Floats | None
             shares = [emphasis[slots] @ block.numbers()[slots] ** 2 for block in part]
             chances += ROWS_PER_COEFFICIENT * np.concatenate(shares)
         chances *= part.amounts
+        if part.sparse is not None:
+            holders, slots, *_ = part.sparse.by_entry
+            extra = np.zeros(len(chances))
+            np.maximum.at(extra, holders, by_slot[slots])
+            chances += extra
         lots = np.random.default_rng(part.first_row).random(len(chances))
         rows = np.flatnonzero(lots < chances)
         amounts = part.amounts[rows] / np.minimum(chances[rows], 1)

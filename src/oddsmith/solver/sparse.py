@@ -1,20 +1,21 @@
 """The sparse part of the design: compressed rows, whose runs are views."""
 
 from collections.abc import Callable, Sequence
+from functools import cached_property
 
 import numpy as np
-from msgspec import Struct
 from numpy.typing import NDArray
 
 from oddsmith.native import Floats, Indices
 
 
-class Sparse(Struct, frozen=True):
-    #: Row i has the entries from starts[i] to starts[i + 1]. The first need not be 0.
-    starts: Indices
-    #: Counted from the first slot of the sparse part, in any order.
-    slots: NDArray[np.int32]
-    values: Floats
+class Sparse:
+    """Row i has the entries from starts[i] to starts[i + 1]. The first need not be 0. Slots are
+    counted from the first of the sparse part, and come in any order."""
+
+    def __init__(self, starts: Indices, slots: NDArray[np.int32], values: Floats) -> None:
+        self.starts, self.slots, self.values = starts, slots, values
+        self._whole: tuple[Sparse, int] | None = None
 
     @classmethod
     def regular(cls, slots: NDArray[np.integer], values: Floats) -> "Sparse":
@@ -33,10 +34,26 @@ class Sparse(Struct, frozen=True):
     def entries(self) -> slice:
         return slice(self.starts[0], self.starts[-1])
 
+    @cached_property
+    def by_entry(self) -> tuple[NDArray[np.int32], NDArray[np.int32], Floats, int]:
+        """Each entry's row, slot and value, and the number of the first row. A loop over these
+        has no short inner loops, whose ends the processor would mispredict."""
+        entries = self.entries
+        if self._whole is None:
+            rows, first = np.arange(len(self), dtype=np.int32).repeat(np.diff(self.starts)), 0
+        else:
+            whole, start = self._whole
+            rows, *_, first = whole.by_entry
+            rows = rows[entries.start - whole.starts[0] : entries.stop - whole.starts[0]]
+            first += start
+        return rows, self.slots[entries], self.values[entries], first
+
     def rows(self, selection: slice | Indices) -> "Sparse":
         if isinstance(selection, slice):
             starts = self.starts[selection.start : selection.stop + 1]
-            return Sparse(starts, self.slots, self.values)
+            run = Sparse(starts, self.slots, self.values)
+            run._whole = self, selection.start
+            return run
         firsts = self.starts[selection]
         lengths = self.starts[selection + 1] - firsts
         entries = _runs(firsts, lengths)

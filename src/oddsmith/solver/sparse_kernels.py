@@ -1,6 +1,7 @@
 """Products with the sparse part. Most fits have none, so these compile on their first use.
 
-The first three arguments are a `Sparse`, and `first` is where its slots begin among all.
+The first arguments are a `Sparse`, by entry or as its arrays. `first` is where its slots begin
+among all.
 """
 
 import numpy as np
@@ -8,37 +9,46 @@ from numba import types
 from numpy.typing import NDArray
 
 from oddsmith.native import Codes, Floats, Indices, kernel, reads, writes
+from oddsmith.native.instructions import row_of
 
 Slots = NDArray[np.int32]
 
 _VECTOR, _MATRIX, _OUT = reads("float64", 1), reads("float64", 2), writes("float64", 2)
 _SPARSE = reads("intp", 1), reads("int32", 1), _VECTOR, types.intp
+_BY_ENTRY = reads("int32", 1), reads("int32", 1), _VECTOR, types.intp, types.intp
 _OTHERS = _MATRIX, reads("uint16", 2)
 
 
-@kernel(*_SPARSE, _MATRIX, _OUT)
+@kernel(*_BY_ENTRY, _MATRIX, _OUT)
 def add_logits(
-    starts: Indices, slots: Slots, values: Floats, first: int, weights: Floats, out: Floats
+    rows: Slots, slots: Slots, values: Floats, top: int, first: int, weights: Floats, out: Floats
 ) -> None:
     """out += weights @ part.T"""
     for k in range(len(weights)):
-        for i in range(len(starts) - 1):
-            total = 0.0
-            for entry in range(np.uintp(starts[i]), np.uintp(starts[i + 1])):
-                total += values[entry] * weights[k, np.uintp(first + slots[entry])]
-            out[k, i] += total
+        effects, logits = row_of(weights, k, first), row_of(out, k, -top)
+        for entry in range(len(rows)):
+            logits[rows[entry]] += values[entry] * effects[slots[entry]]
 
 
-@kernel(*_SPARSE, _MATRIX, _OUT)
+@kernel(*_BY_ENTRY, _MATRIX, _OUT)
 def add_transposed(
-    starts: Indices, slots: Slots, values: Floats, first: int, residuals: Floats, out: Floats
+    rows: Slots, slots: Slots, values: Floats, top: int, first: int, residuals: Floats, out: Floats
 ) -> None:
     """out += residuals @ part"""
     for k in range(len(residuals)):
-        for i in range(len(starts) - 1):
-            residual = residuals[k, i]
-            for entry in range(np.uintp(starts[i]), np.uintp(starts[i + 1])):
-                out[k, np.uintp(first + slots[entry])] += values[entry] * residual
+        own, sums = row_of(residuals, k, -top), row_of(out, k, first)
+        for entry in range(len(rows)):
+            sums[slots[entry]] += values[entry] * own[rows[entry]]
+
+
+@kernel(*_BY_ENTRY[:-1], reads("uint16", 1), writes("float64", 3))
+def count_signs(
+    rows: Slots, slots: Slots, values: Floats, top: int, labels: Codes, out: Floats
+) -> None:
+    """Count the entries that are not zero in out[is negative, class, slot]."""
+    for entry in range(len(rows)):
+        value, label = values[entry], labels[np.uintp(rows[entry] - top)]
+        out[np.uintp(value < 0), label, np.uintp(slots[entry])] += value != 0
 
 
 @kernel(*_SPARSE, *_OTHERS, _VECTOR, _OUT)

@@ -90,7 +90,7 @@ class ArrayColumn(Column, frozen=True):
             if has_nan:  # It takes the code after the largest value.
                 low, high = float(np.fmin.reduce(values)), float(np.fmax.reduce(values)) + 1
                 values = np.fmin(values, high)
-            if high - low < max(_NARROW_RANGE, len(values) // 16) and abs(low) < 2**22:
+            if high - low < _NARROW_RANGE and abs(low) < 2**22:
                 whole = values.astype(np.int32) if values.dtype.kind == "f" else values
                 if whole is values or (whole == values).all():
                     span = [*range(int(low), int(high)), None if has_nan else int(high)]

@@ -8,8 +8,9 @@ from numpy.typing import NDArray
 
 from oddsmith.errors import DataError
 from oddsmith.notes import counted, quoted
-from oddsmith.partitions import Partitions, row_ranges
+from oddsmith.partitions import Partitions, row_ranges, split
 from oddsmith.tables.columns import Column, Kind, PolarsColumn, Selection
+from oddsmith.tables.factoring import positions_in
 from oddsmith.tables.frames import from_memory
 from oddsmith.tables.interpret import interpret
 from oddsmith.tables.table import Table
@@ -101,17 +102,15 @@ def joined(name: str, cases: Table, child: Table, on: tuple[str, str]) -> Nested
             return NestedColumn(name, cases.n_rows, child, _looked_up(keys, numbers, low, high), on)
 
     # The rows of a case usually lie together, and then only the first needs looking up.
-    references = column.series()
-    firsts = references.ne_missing(references.shift()).scatter(range(min(1, len(column))), True)
-    starts = firsts.arg_true().to_numpy()
-    references = _keys(child, on[1], references.filter(firsts))
+    def firsts_in(rows: range) -> pl.DataFrame:
+        own = column.rows(slice(rows.start, rows.stop)).series()
+        return own.rle().struct.unnest()
+
+    runs = pl.concat(Partitions(split(len(column), len(column) // 200_000)).map(firsts_in).parts)
+    references = _keys(child, on[1], runs["value"])
     if keys.dtype != references.dtype:
         keys, references = _comparable(keys, references)
-    found = references.to_frame("key").join(
-        keys.to_frame("key").with_row_index(), on="key", how="left", maintain_order="left"
-    )
-    owners = found["index"].cast(pl.Int32).fill_null(-1).to_numpy()
-    owners = owners.repeat(np.diff(starts, append=len(column)))
+    owners = positions_in(keys, references).repeat(runs["len"].to_numpy())
     return NestedColumn(name, cases.n_rows, child, owners, on)
 
 

@@ -1,0 +1,137 @@
+"""The options that say how columns are read, which `fit` and `mine` share."""
+
+import re
+import sys
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Annotated, Any, NoReturn
+
+from cyclopts import CycloptsError, Parameter
+
+import oddsmith
+
+Names = Annotated[list[str] | None, Parameter(consume_multiple=True)]
+Output = Annotated[Path | None, Parameter(name=["--output", "-o"])]
+
+
+@Parameter(name="*", group="Columns")
+@dataclass(frozen=True)
+class Columns:
+    """How columns are read.
+
+    Parameters
+    ----------
+    inputs
+        The columns to use. By default, all the others.
+    key
+        The column that names the cases.
+    ignore
+        Columns to leave out.
+    discrete
+        Columns to read as states. COLUMN=N keeps the N commonest.
+    continuous
+        Columns to read as numbers or dates.
+    discretized
+        Columns to cut into buckets: COLUMN, COLUMN=N, COLUMN=equal_areas:N or COLUMN=clusters:N.
+    not_null
+        Columns in which a null is an error.
+    existence_only
+        Columns of which only being filled counts.
+    nested
+        A nested table, as NAME=FILE or a column of lists. With several, put NAME= in those below.
+    nested_key
+        The nested table's column that names its items.
+    nested_on
+        Its column that refers to the case key, if the two are not named alike.
+    nested_values
+        Its further columns to use. The options above take them as NAME.COLUMN.
+    nested_filter
+        A condition that its rows must meet, such as "Quantity > 1".
+    """
+
+    inputs: Names = None
+    key: str | None = None
+    ignore: Names = None
+    discrete: Names = None
+    continuous: Names = None
+    discretized: Names = None
+    not_null: Names = None
+    existence_only: Names = None
+    nested: list[str] | None = None
+    nested_key: list[str] | None = None
+    nested_on: list[str] | None = None
+    nested_values: list[str] | None = None
+    nested_filter: list[str] | None = None
+
+    def children(self) -> dict[str, str]:
+        return dict(item.partition("=")[::2] for item in self.nested or ())
+
+    def files(self) -> list[str]:
+        return list(filter(None, self.children().values()))
+
+    def specs(self) -> dict[str, Any]:
+        specs: dict[str, Any] = dict.fromkeys(names(self.continuous), oddsmith.Continuous())
+        specs |= map(_discrete, names(self.discrete))
+        specs |= map(_discretized, names(self.discretized))
+        tables: dict[str, dict[str, Any]] = {name: {} for name in self.children()}
+        for option in ("key", "on", "values", "filter"):
+            for item in getattr(self, f"nested_{option}") or ():
+                name, value = _for_table(item, list(tables), option)
+                if option == "values":
+                    tables[name].setdefault(option, {}).update(dict.fromkeys(names([value])))
+                else:
+                    tables[name][option] = value
+        for name, file in self.children().items():
+            specs[name] = oddsmith.Nested(file or None, **tables[name])
+        for name in names(self.existence_only):
+            specs[name] = replace(specs.get(name, oddsmith.Discrete()), existence_only=True)
+        for name in names(self.not_null):
+            specs[name] = replace(specs[name], not_null=True) if name in specs else "not_null"
+        for name in tables:
+            own = [column for column in specs if column.startswith(f"{name}.")]
+            values = {column.removeprefix(f"{name}."): specs.pop(column) for column in own}
+            specs[name] = replace(specs[name], values=tables[name].get("values", {}) | values)
+        specs |= dict.fromkeys(names(self.ignore), "ignore")
+        return specs if self.key is None else specs | {self.key: "key"}
+
+
+def _discrete(item: str) -> tuple[str, Any]:
+    name, _, count = item.rpartition("=")
+    if name and count.isdecimal():
+        return name, oddsmith.Discrete(int(count))
+    return item, oddsmith.Discrete()
+
+
+def _discretized(item: str) -> tuple[str, Any]:
+    found: Any = re.fullmatch(r"(.+?)(?:=([A-Za-z_]*):?(\d{0,9}))?", item, re.DOTALL)
+    name, method, count = found.groups() if found else (item, None, None)
+    return name, oddsmith.Discretized(method or "automatic", int(count or 0))
+
+
+def _for_table(item: str, tables: list[str], option: str) -> tuple[str, str]:
+    name, _, value = item.partition("=")
+    if name in tables and value:
+        return name, value
+    if len(tables) != 1:
+        need = "must start with a nested table's name and =" if tables else "needs --nested"
+        wrong_usage(f"--nested-{option} {need}.")
+    return tables[0], item
+
+
+def names(given: list[str] | None) -> list[str]:
+    """Names come as separate words or between commas. A comma within one is written \\,"""
+    return [
+        name.replace(r"\,", ",") for item in given or () for name in re.split(r"(?<!\\),", item)
+    ]
+
+
+def split(item: str, separator: str, option: str, form: str) -> tuple[str, str]:
+    left, found, right = item.partition(separator)
+    if not found:
+        wrong_usage(f"{option} takes {form}, not {item!r}.")
+    return left, right
+
+
+def wrong_usage(message: str) -> NoReturn:
+    print(f"Error: {message}", file=sys.stderr)
+    raise CycloptsError
