@@ -9,7 +9,7 @@ import time
 import numpy as np
 import polars as pl
 import pytest
-from support import assert_same_fit, customers
+from support import assert_same_fit, customers, orders
 
 import oddsmith
 from oddsmith import progress
@@ -166,3 +166,62 @@ def test_progress_shows_only_in_a_terminal(terminal, monkeypatch):
                 break
             time.sleep(0.01)
     assert ("Fitting all rows" in sys.stderr.getvalue()) == terminal
+
+
+@pytest.fixture
+def lines(run):
+    cases, lines = orders()
+    cases.write_csv("orders.csv")
+    lines.rename({"order": "parent"}).write_csv("lines.csv")
+    return cases, lines
+
+
+def test_every_option_of_mine(run, lines):
+    cases, child = lines
+    status, summary, err = run(
+        "mine orders.csv -p y --predict-only region --key order --name n --filter order>1010 "
+        "--nested a=lines.csv --nested b=lines.csv --nested-key a=item --nested-key b=size "
+        "--nested-on a=parent --nested-on b=parent --nested-filter b=item='p0' "
+        "--nested-values a=size --discretized a.qty=equal_areas:2 --not-null y a.size "
+        "--holdout-percentage 20 --holdout-seed 3 --maximum-input-attributes 9 "
+        "--maximum-output-attributes 2 --maximum-states 2 --sample-size 300 -o m.json"
+    )
+    values = {"size": "not_null", "qty": oddsmith.Discretized("equal_areas", 2)}
+    columns = {
+        "a": oddsmith.Nested(child, "item", "order", values),
+        "b": oddsmith.Nested(child, "size", "order", filter="item = 'p0'"),
+        "y": "not_null",
+    }
+    parameters = oddsmith.Parameters(20, 3, 9, 2, 2, 300)
+    mining = oddsmith.mine(
+        cases, "y", "region", columns=columns, parameters=parameters, name="n", filter="order>1010"
+    )
+    assert (status, summary, err) == (0, f"{mining}\n", "")
+    assert run("show m.json")[1] == summary
+    content = pl.read_csv(run("show m.json --content")[1].encode(), infer_schema=False)
+    rows = mining.content()["NODE_DISTRIBUTION"].list.len().clip(1).sum()
+    assert (content.height, content["NODE_UNIQUE_NAME"][0]) == (rows, "0" * 17)
+    assert "NODE_DISTRIBUTION.VALUETYPE" in content
+
+
+@pytest.mark.parametrize(
+    ("line", "status", "message"),
+    [
+        ("mine orders.csv", 1, "no predictable column"),
+        ("mine orders.csv -p y --maximum-states 1", 1, "MAXIMUM_STATES"),
+        ("mine orders.csv -p y --key region", 1, "duplicate"),
+        ("mine orders.csv -p y --nested-key item", 2, "needs --nested"),
+        ("mine orders.csv -p y --nested a=lines.csv -o lines.csv", 1, "is an input"),
+        ("mine orders.csv -p y --discretized order=fast", 1, "'equal_areas'"),
+        ("predict m.json orders.csv --top 3", 2, "--top needs"),
+        ("predict m.json orders.csv --offset w", 2, "no --offset"),
+        ("predict f.json orders.csv --histogram y", 2, "oddsmith mine"),
+        ("show f.json --content", 2, "oddsmith mine"),
+    ],
+)
+def test_wrong_uses_of_mining(run, lines, line, status, message):
+    run("mine orders.csv -p y -o m.json")
+    run("fit orders.csv -t y -o f.json")
+    found, out, err = run(line)
+    assert (found, out) == (status, "")
+    assert message in err

@@ -14,17 +14,26 @@ ROOT = Path(__file__).resolve().parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
-@pytest.mark.parametrize("page", [ROOT / "README.md", ROOT / "docs/guide.md"], ids=lambda p: p.name)
-def test_examples(page, tmp_path, monkeypatch, capfd):
+@pytest.mark.filterwarnings("ignore:Inputs that are absent from prospects")
+@pytest.mark.parametrize(
+    ("name", "tables", "printed"),
+    [
+        ("README.md", "churn", "the odds of 'yes' against 'no'"),
+        ("docs/guide.md", "churn", "the odds of 'yes' against 'no'"),
+        ("docs/mining.md", "tutorials", "3,500 fitted, 1,500 held out"),
+        ("docs/columns.md", "tutorials", "Products(Helmet).Quantity=existing"),
+    ],
+)
+def test_examples(name, tables, printed, tmp_path, monkeypatch, capfd):
     monkeypatch.chdir(tmp_path)
-    subprocess.run([sys.executable, ROOT / "examples/make_churn.py"], check=True)
-    text = page.read_text(encoding="utf-8")
+    subprocess.run([sys.executable, ROOT / f"examples/make_{tables}.py"], check=True)
+    text = (ROOT / name).read_text(encoding="utf-8")
     exec("\n".join(re.findall(r"```python\n(.*?)```", text, re.DOTALL)), {})
     commands = re.findall(r"^oddsmith (.*)", text, re.MULTILINE)
     for command in commands:
         main(shlex.split(command))
     assert commands
-    assert "the odds of 'yes' against 'no'" in capfd.readouterr().out
+    assert printed in capfd.readouterr().out
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

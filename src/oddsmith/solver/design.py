@@ -120,9 +120,9 @@ def subsample(
             chances += ROWS_PER_COEFFICIENT * np.concatenate(shares)
         chances *= part.amounts
         if part.sparse is not None:
-            holders, slots, *_ = part.sparse.by_entry
+            holders, listed_slots, *_ = part.sparse.by_entry
             extra = np.zeros(len(chances))
-            np.maximum.at(extra, holders, by_slot[slots])
+            np.maximum.at(extra, holders, by_slot[listed_slots])
             chances += extra
         lots = np.random.default_rng(part.first_row).random(len(chances))
         rows = np.flatnonzero(lots < chances)
