@@ -11,8 +11,9 @@ from functools import partial
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
-Inputs = np.ndarray | pd.DataFrame
+Inputs = np.ndarray | pd.DataFrame | sparse.csr_array
 Scorer = Callable[[Inputs], np.ndarray]
 
 
@@ -42,6 +43,8 @@ def _preparation(inputs: Inputs):
     from sklearn.pipeline import make_pipeline
     from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
+    if sparse.issparse(inputs):
+        return StandardScaler(with_mean=False)
     if _is_numeric(inputs):
         return StandardScaler()
     numbers = inputs.select_dtypes("number")
@@ -92,7 +95,10 @@ def glum(inputs: Inputs, target: np.ndarray) -> Scorer:
 
     if target.max() > 1:
         raise UnsupportedError("no multinomial model")
-    prepare = partial(np.asarray, dtype=float) if _is_numeric(inputs) else _filled
+    if sparse.issparse(inputs):
+        prepare = sparse.csc_matrix
+    else:
+        prepare = partial(np.asarray, dtype=float) if _is_numeric(inputs) else _filled
     # Aliased terms stop glum's plain fit, so on the census it gets a trace of ridge.
     alpha = 1e-8 if "education_num" in getattr(inputs, "columns", ()) else 0.0
     model = GeneralizedLinearRegressor(
@@ -105,6 +111,8 @@ def statsmodels(lean: bool, inputs: Inputs, target: np.ndarray) -> Scorer:
     """`lean` skips its checks for a constant column and for aliased terms."""
     from statsmodels.api import Logit, MNLogit, add_constant
 
+    if sparse.issparse(inputs):
+        raise UnsupportedError("it takes no sparse matrix")
     numeric = _is_numeric(inputs)
     if not numeric and len(inputs) > 500_000:
         raise UnsupportedError("its dense one-hot design would take gigabytes")

@@ -1,4 +1,4 @@
-"""Seeded tables to fit, held as a user would hold them: a NumPy array or a pandas frame."""
+"""Seeded tables to fit, held as a user would hold them: an array, a pandas frame or a sparse matrix."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 ADULT = Path(__file__).resolve().parents[2] / "shared/data/real/adult.parquet"
 MIXED_STATES = (2, 3, 5, 8, 12, 20, 38, 50, 100, 150)
@@ -13,13 +14,15 @@ MIXED_STATES = (2, 3, 5, 8, 12, 20, 38, 50, 100, 150)
 
 @dataclass(frozen=True)
 class Workload:
-    inputs: np.ndarray | pd.DataFrame
+    inputs: np.ndarray | pd.DataFrame | sparse.csr_array
     target: np.ndarray
 
     @property
     def size(self) -> int:
         if isinstance(self.inputs, np.ndarray):
             return self.inputs.nbytes + self.target.nbytes
+        if sparse.issparse(self.inputs):
+            return self.inputs.data.nbytes + self.inputs.indices.nbytes + self.target.nbytes
         return int(self.inputs.memory_usage(deep=True).sum()) + self.target.nbytes
 
 
@@ -78,6 +81,17 @@ def with_nulls(workload: Workload) -> Workload:
     return Workload(workload.inputs.mask(blank), workload.target)
 
 
+def mostly_zero(rows: int, columns: int, per_row: int) -> Workload:
+    """A SciPy sparse matrix whose columns are filled with Zipf frequencies."""
+    random, shares = np.random.default_rng(rows), np.arange(10, columns + 10) ** -0.8
+    places = random.choice(columns, rows * per_row, p=shares / shares.sum()).astype(np.int32)
+    starts = np.arange(rows + 1, dtype=np.int32) * per_row
+    matrix = sparse.csr_array((random.lognormal(0, 0.5, len(places)), places, starts))
+    matrix.sum_duplicates()
+    logits = matrix @ random.normal(0, 0.3, columns) - 1
+    return Workload(matrix, (random.logistic(size=rows) < logits).astype(int))
+
+
 def census() -> Workload:
     """Adult census rows, eight times over. Rare states are separated, so Firth runs."""
     frame = pd.concat([pd.read_parquet(ADULT).drop(columns="split")] * 8, ignore_index=True)
@@ -102,4 +116,5 @@ WORKLOADS: dict[str, Callable[[], Workload]] = {
     "dummies": lambda: as_dummies(generate(300_000, 5, (10, 20, 30, 40))),
     "many-states": lambda: generate(1_000_000, 10, (1000, 10)),
     "many-classes": lambda: generate(200_000, 16, classes=26, intercept=0.0),
+    "sparse": lambda: mostly_zero(1_000_000, 1_000, 10),
 }

@@ -30,7 +30,7 @@ def has_state(value, row):
         return row["VALUETYPE"] == (MISSING if value is None else EXISTING)
     text = row["ATTRIBUTE_VALUE"]
     if row["VALUETYPE"] != DISCRETIZED:
-        return str(value) == text
+        return str(value).removesuffix(".0") == text
     if text.startswith("< "):
         return value < float(text[2:])
     low, _, high = text.removeprefix(">= ").partition(" - ")

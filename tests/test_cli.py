@@ -213,6 +213,8 @@ def test_every_option_of_mine(run, lines):
         ("mine orders.csv -p y --nested-key item", 2, "needs --nested"),
         ("mine orders.csv -p y --nested a=lines.csv -o lines.csv", 1, "is an input"),
         ("mine orders.csv -p y --discretized order=fast", 1, "'equal_areas'"),
+        ("mine orders.csv -p y --nested lines.csv", 2, "Items=lines.csv"),
+        ("mine orders.csv -p y --discrete order --continuous order", 2, "two types"),
         ("predict m.json orders.csv --top 3", 2, "--top needs"),
         ("predict m.json orders.csv --offset w", 2, "no --offset"),
         ("predict f.json orders.csv --histogram y", 2, "oddsmith mine"),

@@ -54,7 +54,7 @@ def test_equal_areas_against_the_plain_solver():
             Discretized(cuts=[0.07, 0.08]),
             ["< 0.07", "0.07 - 0.08", ">= 0.08"],
         ),
-        (list("dDcb aef"), Discretized(buckets=2), ["< d", ">= d", None]),
+        (list("dDcb aef"), Discretized(buckets=2), ["< D", ">= D", None]),
         (
             [dt.date(2024, 1, d) for d in (1, 2, 8, 9)],
             Discretized("equal_areas", 2),
@@ -83,6 +83,16 @@ def test_weights_count_as_repeated_rows(method):
     values, weights = FRAME["age"].to_numpy(), np.arange(1000) % 4
     spec = Discretized(method)
     assert buckets(values, spec, weights=weights) == buckets(values.repeat(weights), spec)
+
+
+def test_a_bucket_that_training_left_empty_gives_way_to_the_nearest():
+    columns = {"age": Discretized(cuts=[-50, 40, 500]), "income": "ignore"}
+    model = oddsmith.fit(FRAME, "y", inputs=["age"], columns=columns)
+    lowest, low, high, highest = model.predict_proba({"age": [-60, 0, 41, 600]})[:, 1]
+    assert lowest == low != high == highest
+    predicted = oddsmith.mine(FRAME, "age", columns=columns).histogram(FRAME[0], "age")["value"]
+    ends = FRAME["age"].min(), FRAME["age"].max()
+    assert sorted(predicted.drop_nulls()) == pytest.approx([(end + 40) / 2 for end in ends])
 
 
 def test_a_file_and_a_discretized_target(tmp_path):
@@ -118,3 +128,6 @@ def test_refusals(values, spec, message):
 def test_not_null_holds_for_the_target_too():
     with pytest.raises(DataError, match="'region' is declared not_null"):
         oddsmith.fit(FRAME, "region", columns={"region": "not_null"})
+    weights = FRAME["region"].is_not_null().to_numpy() * 1.0
+    model = oddsmith.fit(FRAME, "region", columns={"region": "not_null"}, weights=weights)
+    assert model.n_rows == weights.sum()

@@ -191,6 +191,13 @@ def test_unseen_keys_are_ignored_with_a_warning():
     with pytest.warns(OddsmithWarning, match=r"ignored, in 1 row: 'new'"):
         found = model.predict_proba({"region": "east", "items": ["p1", "new"]})
     np.testing.assert_array_equal(found, model.predict_proba({"region": "east", "items": [" P1"]}))
+    with pytest.warns(OddsmithWarning, match=r"Values of 'size' in 'items'.*1 row: 'XL'"):
+        fit(values="size").predict_proba(
+            {"region": "east", "items": [{"item": "p1", "size": "XL"}]}
+        )
+    mistyped = CASES.with_columns(pl.col("order").replace(LINES["order"][0], 7))
+    with pytest.warns(OddsmithWarning, match="Check that the keys are written alike"):
+        model.predict_proba(Cases(mistyped, {"items": LINES}))
     with pytest.raises(DataError, match="needs the nested table 'items'"):
         model.predict_proba(CASES)
 

@@ -132,6 +132,21 @@ def test_the_walk_stops_at_the_first_rise(monkeypatch):
     assert losses[stop] == pytest.approx(mining.holdout_loss["y"], rel=1e-6)
 
 
+def test_a_chance_rise_under_strong_ridge_does_not_end_the_walk():
+    """Only the difference of two close columns tells anything, and strong ridge hides it."""
+    random = np.random.default_rng(0)
+    a, gap = random.normal(size=(2, 14_000))
+    frame = pl.DataFrame({"a": a, "b": a + 0.03 * gap, "y": draw_labels(random, 3 * gap)})
+    assert max(mine(frame, holdout_seed=seed).holdout_loss["y"] for seed in range(1, 31)) < 0.4
+
+
+def test_dropping_the_commonest_keys_is_remarked_on():
+    lists = [[0] * (row % 2) + [1 + row % 30] for row in range(600)]
+    frame = pl.DataFrame({"x": np.arange(600) % 7, "items": lists})
+    mining = mine(frame, "items", maximum_output_attributes=5)
+    assert "commonest keys, such as 'items(0)'" in notes_of(mining, "selection")
+
+
 @pytest.mark.parametrize("classes", [2, 3])
 def test_without_a_holdout_it_is_the_ridge_fit(classes):
     frame = customers(800, classes=classes, nulls=True)
@@ -313,7 +328,11 @@ def test_not_null_refuses_a_null(name, spec):
 def test_predict_is_an_input_to_other_targets_and_predict_only_is_not():
     frame = FRAME.with_columns(twin=pl.col("y") ^ (ROW % 10 == 0).cast(int))
     assert oddsmith.mine(frame, "twin", "y").holdout_loss["y"] < 0.4
-    both = oddsmith.mine(frame, ["twin", "y"]).holdout_loss
+    mining = oddsmith.mine(frame, ["twin", "y"])
+    assert "`predict_only`" in notes_of(mining, "usage")
+    with pytest.warns(oddsmith.OddsmithWarning, match="read as null: 'twin'"):
+        mining.predict(frame.drop("twin"))
+    both = mining.holdout_loss
     assert 0.2 < min(both.values()) < max(both.values()) < 0.4
     assert oddsmith.mine(frame, "y", "twin").holdout_loss["y"] > 0.5
 

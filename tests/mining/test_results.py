@@ -108,6 +108,41 @@ def test_an_absent_input_is_a_null_and_an_unseen_state_is_missing():
         MINING.predict({"other": [1]})
 
 
+def test_a_kept_target_stands_beside_its_prediction():
+    found = MINING.predict(FRAME, keep="y")
+    assert (found.columns[:2], found["y_actual"].to_list()) == (
+        ["y_actual", "y"],
+        FRAME["y"].to_list(),
+    )
+
+
+def test_ways_to_give_one_case():
+    assert_frame_equal(MINING.predict(FRAME.to_pandas().iloc[1]), MINING.predict(FRAME[1]))
+    with pytest.warns(OddsmithWarning, match="absent"):
+        assert MINING.predict({}).equals(MINING.predict({"y": 0}))
+    mining = oddsmith.mine(BASKETS.select("items"), "items")
+    many = mining.predict({"items": [["p0", "p3"], [], None]})
+    assert many.equals(pl.concat(mining.predict({"items": own}) for own in (["p0", "p3"], [], ())))
+    assert "items" in mining
+    assert "region" not in mining
+
+
+def test_a_key_that_a_nested_filter_removed_is_still_not_recommended():
+    columns = {"items": Nested(LINES, "item", "order", filter="qty > 3"), "y": "ignore"}
+    case = {"region": "east", "items": [{"item": "p0", "qty": 1}]}
+    assert (
+        "p0"
+        not in oddsmith.mine(CASES, "items", columns=columns).recommend(case, "items", 8)["value"]
+    )
+
+
+def test_a_flag_is_discriminated_at_its_two_values():
+    mining = oddsmith.mine(FRAME.with_columns(flag=(ROW % 3 == 0) * 1), "y")
+    assert set(mining.discrimination("y", 0).filter(attribute="flag")["value"]) == {"0", "1"}
+    lacking = baskets().discrimination("items(p1)", 0).row(0, named=True)
+    assert (lacking["attribute"], lacking["lift_1"] < 1) == ("items(p0)", True)
+
+
 def test_columns_can_be_renamed_for_scoring():
     renamed = Cases(FRAME.rename({"age": "years"}), rename={"years": "age"})
     assert MINING.predict(renamed).equals(MINING.predict(FRAME))
@@ -197,7 +232,8 @@ def test_discrimination_against_all_other_values_and_for_other_targets():
         (lambda: MINING["age"], "'age' is not predictable.*'y'"),
         (lambda: MINING.histogram(FRAME, "y", top=0), "`top`"),
         (lambda: MINING.recommend(FRAME, "y"), "not a nested table"),
-        (lambda: MINING.predict(FRAME, keep="y"), "has the name of a result"),
+        (lambda: MINING.histogram(FRAME.with_columns(row=1), "y", keep="row"), "name of a result"),
+        (lambda: baskets().discrimination("items(p1)", "banana"), "'banana' is not a value"),
         (lambda: MINING.discrimination("y", 7), "'7' is not a value of 'y'"),
         (lambda: MINING.discrimination("y", 1, 1), "two different values"),
         (lambda: MINING.discrimination("y", 1, given={"plam": "a"}), "Did you mean 'plan'"),

@@ -87,6 +87,54 @@ def test_a_nested_filter_removes_rows_not_cases_and_comes_after_the_case_filter(
     assert mining.predict(frame).equals(mining.predict(passing))
 
 
+@pytest.mark.parametrize(
+    ("cells", "spec", "condition", "passing"),
+    [
+        (["Red", "red", "blue"], oddsmith.Discrete(exact=True), "v = 'Red'", [0]),
+        (["1", "2", "3"], "continuous", "v > 1", [1, 2]),
+        (["A", "7", "8"], "ignore", "v <> 'A'", [1, 2]),
+        (["A", None, "B"], "ignore", "v = 'A'", [0]),
+        ([True, False, None], "ignore", "v = TRUE", [0]),
+        (["25/01/2024", "01/02/2024", "02/01/2024"], "continuous", "v > '2024-01-20'", [0, 1]),
+        ([1, 2, 9], Discretized("equal_areas", 2), "v = 5", [1, 2]),
+    ],
+    ids=str,
+)
+def test_a_nested_filter_reads_its_columns_in_scoring_as_in_training(
+    cells, spec, condition, passing, tmp_path
+):
+    lines = LINES.with_columns(code=ROW % 3).with_columns(v=pl.lit(pl.Series(cells)).gather("code"))
+    nested = Nested(lines, "item", "order", {"qty": None, "v": spec}, filter=condition)
+    mining = oddsmith.mine(CASES, "y", columns={"items": nested})
+    for code in range(3):
+        line = lines.filter(code=code)[0]
+        line.write_csv(tmp_path / "line.csv")
+        case = CASES.filter(order=line["order"][0])
+        empty = mining.predict(oddsmith.Cases(case, {"items": line.clear()}))
+        for child in (line, tmp_path / "line.csv"):
+            found = mining.predict(oddsmith.Cases(case, {"items": child}))
+            assert found.equals(empty) == (code not in passing)
+
+
+def test_exists_knows_the_buckets_of_a_nested_table():
+    columns = {"items": Nested(LINES, "item", "order", {"qty": Discretized("equal_areas", 2)})}
+    mining = oddsmith.mine(CASES, "y", columns=columns, filter="EXISTS (items WHERE qty = 99)")
+    cut = LINES["qty"].sort()[LINES.height // 2]
+    assert mining.n_cases == LINES.filter(pl.col("qty") >= cut)["order"].n_unique()
+    assert f"items(p0).qty=>= {cut}" in mining["y"].terms
+
+
+def test_beside_other_targets_a_constant_one_is_predicted_as_it_is():
+    frame = FRAME.select("y", "plan", "age", flat=2.5, when=dt.date(2024, 5, 1))
+    options = {"filter": "plan = 'pro'", "columns": {"flat": "continuous"}}
+    mining = oddsmith.mine(frame, ["y", "plan"], ["flat", "when"], **options)
+    found = mining.predict({"age": 30}).row(0, named=True)
+    assert (found["plan"], found["plan_probability"], found["flat"]) == ("pro", 1, 2.5)
+    assert found["when"] == dt.datetime(2024, 5, 1)
+    assert mining.targets == ("y",)
+    assert mining.content().filter(NODE_TYPE=23).height == 2
+
+
 def test_numeric_targets_are_classes_or_measurements():
     frame = FRAME.select("plan", "age", stars=ROW % 5, count=ROW % 30, price=(ROW % 12) / 7)
     mining = oddsmith.mine(frame, predict_only=frame.columns[1:])
@@ -96,6 +144,7 @@ def test_numeric_targets_are_classes_or_measurements():
         ("price",),
     ]
     assert mining["stars"].n_classes == 5
+    assert "5 values of 'stars'" in notes_of(mining, "classes")
     assert oddsmith.mine(frame, "count", columns={"count": "discrete"})["count"].n_classes == 30
 
 
@@ -139,6 +188,7 @@ KEYED = {"columns": {"order": "key"}}
         ({"y": 1}, {}, "'y' has only one value, '1',"),
         ({"y": None}, {}, "'y' has no value"),
         ({}, {"inputs": []}, "no input column"),
+        ({}, {"inputs": ["age"], "columns": {"region": "not_null"}}, "'region' is declared"),
         (
             {"age": pl.when(ROW == 3).then(float("inf")).otherwise("age")},
             {},
@@ -184,7 +234,10 @@ def test_a_parameter_out_of_range_is_named(name, values):
 def test_limits_are_refused():
     frame = pl.select(y=pl.int_range(70_000) % 2).with_columns(code=ROW, band=ROW % 2000)
     unlimited = Parameters(maximum_states=0)
-    with pytest.raises(LimitError, match=r"70,001 states in all.*'code'"):
+    with pytest.raises(LimitError, match="'code' has 70,000 states"):
         oddsmith.mine(frame, "y", columns={"code": "discrete"}, parameters=unlimited)
+    halves = frame.select("y", a=ROW % 40_000, b=ROW // 2)
+    with pytest.raises(LimitError, match=r"75,002 states in all.*'a' and 'b'"):
+        oddsmith.mine(halves, "y", columns=dict.fromkeys("ab", "discrete"), parameters=unlimited)
     with pytest.raises(LimitError, match="'band' has 2,000 states"):
         oddsmith.mine(frame, "band", columns={"band": "discrete"}, parameters=unlimited)

@@ -245,7 +245,7 @@ def show(
     model
         A saved model.
     csv
-        Print only the coefficient table, as CSV with every digit.
+        Print only the coefficient table, or a mining model's content, as CSV with every digit.
     content
         Print the content graph as CSV, with a line for each row of NODE_DISTRIBUTION.
     discrimination

@@ -13,6 +13,8 @@ import oddsmith
 Names = Annotated[list[str] | None, Parameter(consume_multiple=True)]
 Output = Annotated[Path | None, Parameter(name=["--output", "-o"])]
 
+_TABLE_FILES = (".csv", ".tsv", ".txt", ".gz", ".parquet", ".xlsx", ".xls", ".ods")
+
 
 @Parameter(name="*", group="Columns")
 @dataclass(frozen=True)
@@ -64,15 +66,23 @@ class Columns:
     nested_filter: list[str] | None = None
 
     def children(self) -> dict[str, str]:
+        for item in self.nested or ():
+            if "=" not in item and Path(item).suffix.lower() in _TABLE_FILES:
+                wrong_usage(f"--nested takes a name before the file, as in Items={item}.")
         return dict(item.partition("=")[::2] for item in self.nested or ())
 
     def files(self) -> list[str]:
         return list(filter(None, self.children().values()))
 
     def specs(self) -> dict[str, Any]:
-        specs: dict[str, Any] = dict.fromkeys(names(self.continuous), oddsmith.Continuous())
-        specs |= map(_discrete, names(self.discrete))
-        specs |= map(_discretized, names(self.discretized))
+        typed = [(name, oddsmith.Continuous()) for name in names(self.continuous)]
+        typed += [
+            *map(_discrete, names(self.discrete)),
+            *map(_discretized, names(self.discretized)),
+        ]
+        specs: dict[str, Any] = dict(typed)
+        if twice := [name for name, spec in typed if specs[name] != spec]:
+            wrong_usage(f"{twice[0]!r} is given two types. Choose one.")
         tables: dict[str, dict[str, Any]] = {name: {} for name in self.children()}
         for option in ("key", "on", "values", "filter"):
             for item in getattr(self, f"nested_{option}") or ():

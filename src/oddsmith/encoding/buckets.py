@@ -3,6 +3,7 @@
 import datetime as dt
 import math
 from bisect import bisect_right
+from collections.abc import Collection
 from itertools import pairwise
 from typing import Any
 
@@ -83,11 +84,13 @@ def _word(value: Any) -> str | None:
 
 
 def _ranks(column: Column) -> tuple[list[str], Floats]:
+    """One spelling of each word, in order, and the position of every cell's among them."""
     distinct = column.distinct()
-    own = list(map(_word, distinct.values))
-    words = sorted({word for word in own if word is not None})
-    ranks: dict[str | None, int] = {word: rank for rank, word in enumerate(words)}
-    return words, np.array([ranks.get(word, np.nan) for word in own], float).take(distinct.codes)
+    spelt = {str(state) for value in distinct.values if (state := plain(value)) is not None}
+    words = sorted({fold(word): word for word in sorted(spelt, reverse=True)}.items())
+    ranks: dict[str | None, int] = {folded: rank for rank, (folded, _) in enumerate(words)}
+    own = np.array([ranks.get(_word(value), np.nan) for value in distinct.values], float)
+    return [word for _, word in words], own.take(distinct.codes)
 
 
 def _given(name: str, column: Column, cuts: list[Any]) -> list[Any]:
@@ -97,7 +100,7 @@ def _given(name: str, column: Column, cuts: list[Any]) -> list[Any]:
     given = PolarsColumn(series)
     if given.kind != column.kind or series.has_nulls():
         raise DataError(f"The cuts of {quoted(name)} must be {column.kind} values, as it has.")
-    return sorted(set(map(_word, cuts) if given.kind == "text" else _numbers(given).tolist()))
+    return _ranks(given)[0] if given.kind == "text" else sorted(set(_numbers(given).tolist()))
 
 
 def _quantiles(ordered: Floats, steps: Floats, count: int, reached: Floats | None) -> Floats:
@@ -176,19 +179,22 @@ def labels_of(buckets: Buckets) -> list[str]:
 def midpoints_of(buckets: Buckets) -> dict[str, Any]:
     """By label. A bucket of text has no middle, and stands for itself."""
     ends: list[Any] = [buckets.low, *buckets.cuts, buckets.high]
+    if not isinstance(buckets.low, str):
+        ends = np.clip(ends, ends[0], ends[-1]).tolist()
     return {
         label: label if isinstance(a, str) else value_of((a + b) / 2, buckets.is_date)
         for label, (a, b) in zip(labels_of(buckets), pairwise(ends), strict=True)
     }
 
 
-def bucketed(column: Column, buckets: Buckets) -> CodedColumn:
-    """The column as the labels of its buckets."""
+def bucketed(column: Column, buckets: Buckets, known: Collection[Any] = ()) -> CodedColumn:
+    """The column as the labels of its buckets. If some are `known`, any other gives way to the
+    nearest of them."""
     cuts: Any = buckets.cuts
     if isinstance(buckets.low, str):
         distinct = column.distinct()
         words = map(_word, distinct.values)
-        places = [-1 if word is None else bisect_right(cuts, word) for word in words]
+        places = [-1 if word is None else bisect_right(cuts, word, key=fold) for word in words]
         codes = np.array(places, np.int16).take(distinct.codes)
     else:
         values = _numbers(column)
@@ -196,4 +202,7 @@ def bucketed(column: Column, buckets: Buckets) -> CodedColumn:
         for cut in cuts:
             codes += values >= cut
         codes[np.isnan(values)] = -1
-    return CodedColumn(codes, labels_of(buckets))
+    labels = labels_of(buckets)
+    if held := [code for code, label in enumerate(labels) if label in known]:
+        labels = [labels[min(held, key=lambda own: abs(own - code))] for code in range(len(labels))]
+    return CodedColumn(codes, labels)

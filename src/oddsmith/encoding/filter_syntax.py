@@ -122,9 +122,3 @@ def _parts(condition: Condition) -> tuple[Condition, ...]:
     if isinstance(condition, Exists):
         return () if condition.where is None else (condition.where,)
     return condition.operands if isinstance(condition, Logic) else ()
-
-
-def columns_in(condition: Condition) -> set[str]:
-    if isinstance(condition, Logic):
-        return {name for operand in condition.operands for name in columns_in(operand)}
-    return {condition.column if isinstance(condition, Comparison) else condition.table}

@@ -1,7 +1,7 @@
 """Which rows a filter keeps. As in SQL, a comparison with a null is neither true nor false."""
 
 import operator
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import reduce
 from typing import Any
 
@@ -9,18 +9,18 @@ import numpy as np
 import polars as pl
 
 from oddsmith.encoding import text_types
-from oddsmith.encoding.buckets import bucketed
+from oddsmith.encoding.buckets import bucketed, learn_buckets
 from oddsmith.encoding.filter_syntax import Comparison, Condition, Exists, Logic, parse
-from oddsmith.encoding.inputs import Buckets
+from oddsmith.encoding.inputs import NumberInput, Scalar, StateInput
 from oddsmith.encoding.response import Mask
-from oddsmith.encoding.specs import PLAIN_STATES, Discrete, Discretized, Spec
+from oddsmith.encoding.specs import PLAIN_STATES, Discrete, Discretized, Nested, Spec
 from oddsmith.encoding.spellings import fold, plain, truth
 from oddsmith.errors import DataError
 from oddsmith.notes import quoted
 from oddsmith.tables.columns import Column, PolarsColumn
 from oddsmith.tables.interpret import as_dates
-from oddsmith.tables.nesting import NestedColumn, from_lists, is_list
-from oddsmith.tables.table import Table
+from oddsmith.tables.nesting import NestedColumn, as_nested
+from oddsmith.tables.table import Table, loose
 
 _OPERATORS = {
     "=": operator.eq,
@@ -33,17 +33,23 @@ _OPERATORS = {
 
 
 class Filter:
-    """`specs` are the table's declared columns, and `buckets` those of them that are cut."""
+    """Columns are typed by their `specs` and contents, or else as they were `trained`."""
 
     def __init__(
-        self, table: Table, specs: Mapping[str, Spec | None], buckets: Mapping[str, Buckets]
+        self, table: Table, specs: Mapping[str, Spec | None], trained: Iterable[Scalar] = ()
     ) -> None:
-        self.table, self.specs, self.buckets = table, specs, buckets
-        self._typed: dict[str, Column] = {}
+        self.table, self.specs = table, specs
+        self._trained = {loose(column.name): column for column in trained}
+        self._read: dict[str, tuple[Column, Scalar]] = {}
+
+    @property
+    def columns(self) -> tuple[Scalar, ...]:
+        """How those that it has looked at were read."""
+        return tuple(reading for _, reading in self._read.values())
 
     def kept(self, given: object) -> Mask:
-        if isinstance(given, str):
-            verdicts = self._verdicts(parse(given))
+        if isinstance(given, str | Condition):
+            verdicts = self._verdicts(parse(given) if isinstance(given, str) else given)
         elif isinstance(given, pl.Expr):
             verdicts = self._of_expression(given)
         else:
@@ -52,7 +58,7 @@ class Filter:
 
     def _of_expression(self, expression: pl.Expr) -> pl.Series:
         wanted = expression.meta.root_names()
-        frame = pl.DataFrame({name: self._column(name)[1].series() for name in wanted})
+        frame = pl.DataFrame({name: self._column(name)[0].series() for name in wanted})
         try:
             verdicts = frame.select(expression).to_series()
         except pl.exceptions.PolarsError as error:
@@ -61,18 +67,41 @@ class Filter:
             raise DataError("A filter must be true or false for each row, as pl.col('a') > 1 is.")
         return verdicts
 
-    def _column(self, wanted: str) -> tuple[str, Column]:
-        (name,) = self.table.require([wanted], ", named in the filter,")
-        if name not in self._typed:
-            spec = self.specs.get(name)
-            if name not in self.specs or (spec is not None and spec.existence_only):
-                spec = None
-            elif spec is None:  # A key may mix numbers with text.
-                spec = PLAIN_STATES
-            reading = text_types.for_training(self.table, name, spec, None, [])
-            own = self.table.columns[name]
-            self._typed[name] = own if reading is None else PolarsColumn(reading.values)
-        return name, self._typed[name]
+    def _name(self, wanted: str) -> str:
+        return self.table.require([wanted], ", named in the filter,")[0]
+
+    def _column(self, wanted: str) -> tuple[Column, Scalar]:
+        """Typed, but not yet cut into buckets."""
+        name = self._name(wanted)
+        if name not in self._read:
+            reading = self._trained.get(loose(name))
+            if reading is None:
+                self._read[name] = self._learn(name)
+            else:
+                self._read[name] = text_types.uncut_for_scoring(self.table, name, reading), reading
+        return self._read[name]
+
+    def _learn(self, name: str) -> tuple[Column, Scalar]:
+        spec = self.specs.get(name)
+        if name in self.specs and spec is None:  # A key may mix numbers with text.
+            spec = PLAIN_STATES
+        elif spec is not None and spec.existence_only:
+            spec = None
+        found = text_types.for_training(self.table, name, spec, None, [])
+        column = self.table.columns[name] if found is None else PolarsColumn(found.values)
+        day_first = None if found is None else found.day_first
+        declared = self.specs.get(name)
+        buckets = (
+            learn_buckets(name, column, spec, None, None) if isinstance(spec, Discretized) else None
+        )
+        if column.kind in ("number", "date") and not (buckets or isinstance(declared, Discrete)):
+            is_date = column.kind == "date"
+            return column, NumberInput(name, 0.0, 1.0, is_date=is_date, day_first=day_first)
+        kind: Any = column.kind
+        exact = isinstance(spec, Discrete) and spec.exact
+        return column, StateInput(
+            name, kind, (), (), 0, exact, day_first=day_first, buckets=buckets
+        )
 
     def _verdicts(self, condition: Condition) -> pl.Series:
         if isinstance(condition, Logic):
@@ -85,65 +114,85 @@ class Filter:
         return self._compared(condition)
 
     def _exists(self, condition: Exists) -> pl.Series:
-        name, column = self._column(condition.table)
-        column = from_lists(name, column) if is_list(column) else column
+        name = self._name(condition.table)
+        column, spec = as_nested(name, self.table.columns[name]), self.specs.get(name)
         if not isinstance(column, NestedColumn):
             raise DataError(f"In the filter, EXISTS needs a nested table, not {quoted(name)}.")
         owners = column.owners
         if condition.where is not None:
-            verdicts = Filter(column.child, {}, {})._verdicts(condition.where)
-            owners = owners[verdicts.fill_null(False).to_numpy()]
+            specs = text_types.value_specs(column, spec) if isinstance(spec, Nested) else {}
+            owners = owners[Filter(column.child, declared_only(specs)).kept(condition.where)]
         found = np.zeros(len(column) + 1, bool)  # The last place takes the rows with no case.
         found[owners] = True
         return pl.Series(found[:-1])
 
     def _compared(self, test: Comparison) -> pl.Series:
-        name, column = self._column(test.column)
-        is_ordering, compare = test.operator not in ("=", "<>"), _OPERATORS[test.operator]
-        if column.kind in ("nested", "other"):
+        name = self._name(test.column)
+        if self.table.columns[name].kind in ("nested", "other"):
             raise DataError(
                 f"The filter cannot compare {quoted(name)}. For a nested table, write "
                 f"EXISTS (SELECT * FROM [{name}] WHERE ...)."
             )
-        is_states = isinstance(self.specs.get(name), Discrete | Discretized)
-        if is_ordering and (is_states or column.kind in ("text", "boolean") or test.value is None):
+        (column, reading), compare = self._column(name), _OPERATORS[test.operator]
+        is_states = isinstance(reading, StateInput)
+        if test.operator not in ("=", "<>") and (is_states or test.value is None):
             raise DataError(
                 f"In the filter, {test.operator} needs a continuous column and a value, and "
-                f"{quoted(name)} has only = and <>. List the values, joined by OR."
+                f"{quoted(name)} has only = and <>. List the values, joined by OR; or, in Python, "
+                "filter the cases with a Polars expression."
             )
         filled = text_types.presence(column).series()
         if test.value is None:
             return compare(filled.is_null(), True)
-        value = self._literal(name, column, test.value)
-        if name in self.buckets:
-            cells, wanted = (bucketed(it, self.buckets[name]).codes for it in (column, value))
-        elif column.kind == "text":
-            distinct, spec = column.distinct(), self.specs.get(name)
-            exact = isinstance(spec, Discrete) and spec.exact
-            own, *words = (str(plain(cell, exact)) for cell in [test.value, *distinct.values])
-            hits = [word == own if exact else fold(word) == fold(own) for word in words]
-            cells, wanted = np.array(hits, bool).take(distinct.codes), np.ones(1, bool)
+        kind = text_types.kind_of(reading)
+        value = _literal(name, kind, test.value)
+        if isinstance(reading, StateInput) and reading.buckets is not None:
+            cells, wanted = (bucketed(own, reading.buckets).codes for own in (column, value))
+        elif isinstance(reading, StateInput) and (
+            column.kind == "text" or kind in ("text", "boolean")
+        ):
+            cells, wanted = _is_spelt(column, value, reading), np.ones(1, bool)
         else:
             cells, wanted = column.numbers(), value.numbers()
             if cells.dtype == np.float32:
                 wanted = wanted.astype(np.float32)
         return pl.Series(compare(cells, wanted)).zip_with(filled.is_not_null(), filled)
 
-    def _literal(self, name: str, column: Column, value: Any) -> Column:
-        """The value as a column of one row, of the same kind."""
-        series = pl.Series([str(plain(value))])
-        if column.kind == "date" and isinstance(value, str):
-            try:
-                series = as_dates(series, name, day_first=False).values
-            except DataError:
-                series = pl.Series([None])
-        elif column.kind == "boolean":
-            series = pl.Series([truth(value)])
-        elif column.kind != "text":
-            series = series.cast(pl.Int64 if isinstance(value, int) else pl.Float64, strict=False)
-        if series.has_nulls() or (column.kind == "date" and not isinstance(value, str)):
-            raise DataError(
-                f"The filter compares {quoted(name)}, which holds {column.kind} values, with "
-                f"{quoted(value)}. Write dates as '01/31/2024' or '2024-01-31'."
-            )
-        return PolarsColumn(series)
+
+def declared_only(specs: Mapping[str, Spec | None]) -> dict[str, Spec | None]:
+    """Among value columns, None does not mark a key, as it does among those of the cases."""
+    return {name: spec for name, spec in specs.items() if spec is not None}
+
+
+def _is_spelt(column: Column, value: Column, reading: StateInput) -> Mask:
+    def spelling(cell: Any) -> object:
+        text = str(plain(cell, reading.exact))
+        return truth(text) if reading.kind == "boolean" else text if reading.exact else fold(text)
+
+    distinct, wanted = column.distinct(), spelling(value.series()[0])
+    return np.array([spelling(cell) == wanted for cell in distinct.values], bool).take(
+        distinct.codes
+    )
+
+
+def _literal(name: str, kind: str, value: Any) -> Column:
+    """The value as a column of one row."""
+    series = pl.Series([value if isinstance(value, str) else str(plain(value))])
+    if kind == "date":
+        try:
+            series = as_dates(series, name, day_first=False).values
+        except DataError:
+            series = pl.Series([None])
+    elif kind == "boolean":
+        series = pl.Series([truth(value)])
+    elif kind == "number":
+        series = series.str.strip_chars().cast(
+            pl.Int64 if type(value) is int else pl.Float64, strict=False
+        )
+    if series.has_nulls():
+        hint = " Write dates as '01/31/2024' or '2024-01-31'." * (kind == "date")
+        raise DataError(
+            f"The filter compares {quoted(name)}, which holds {kind} values, with "
+            f"{quoted(value)}.{hint}"
+        )
+    return PolarsColumn(series)

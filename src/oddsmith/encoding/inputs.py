@@ -32,7 +32,7 @@ class Spread(Struct, frozen=True, array_like=True):
 
 
 class Buckets(Struct, frozen=True):
-    """Numbers, days since 1970, or text in lower case."""
+    """Numbers, days since 1970, or text, which is compared without regard to case."""
 
     cuts: tuple[float | str, ...]
     low: float | str
@@ -122,6 +122,8 @@ class NestedInput(Struct, frozen=True, tag="nested"):
     #: The case key and the child's column, if training had a child table.
     on: tuple[str, str] | None = None
     filter: str | None = None
+    #: How the filter read the columns that it names.
+    filtered: tuple[Scalar, ...] = ()
 
     def name_of(self, item: Item) -> str:
         name = f"{self.name}({self.keys.states[item.key]})"

@@ -1,16 +1,38 @@
 """The statistics of a nested table's value columns, key by key."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from oddsmith.encoding.inputs import (
     Item,
+    NumberInput,
+    Scalar,
     Spread,
 )
-from oddsmith.encoding.items import Integers
-from oddsmith.native import Floats
+from oddsmith.encoding.items import Integers, Items, pick
+from oddsmith.native import Floats, Indices
+
+
+def value_items(
+    items: Items,
+    keys: Indices,
+    cases: Indices,
+    amounts: Floats,
+    sources: Sequence[Scalar],
+    limits: Sequence[int | None],
+) -> list[Item]:
+    """Of some keys, key by key. `limits` is how many states each value column keeps for a key."""
+    only = np.where(np.isin(items.lookup, keys), items.lookup, np.int32(-1))
+    starts, own, entries = pick(items.starts, items.codes, only, cases)
+    whole, amounts, found = float(amounts.sum()), amounts.repeat(np.diff(starts)), []
+    for value, (source, cells, most) in enumerate(zip(sources, items.values, limits, strict=True)):
+        if isinstance(source, NumberInput):
+            found += _number_items(value, own, cells[entries], amounts, whole)
+        else:
+            found += _state_items(value, own, cells[entries], amounts, whole, most)
+    return sorted(found, key=lambda item: item.key)
 
 
 def shares_of(totals: Floats, whole: float) -> Floats:
@@ -18,7 +40,7 @@ def shares_of(totals: Floats, whole: float) -> Floats:
     return np.where(totals > whole * (1 - 1e-13), 1.0, totals / whole)
 
 
-def number_items(
+def _number_items(
     value: int, keys: Integers, cells: Floats, amounts: Floats, whole: float
 ) -> list[Item]:
     filled = ~np.isnan(cells)
@@ -39,7 +61,7 @@ def number_items(
     ]
 
 
-def state_items(
+def _state_items(
     value: int, keys: Integers, cells: Integers, amounts: Floats, whole: float, most: int | None
 ) -> list[Item]:
     filled, width = cells >= 0, np.intp(cells.max(initial=0) + 1)

@@ -82,10 +82,9 @@ class ItemCoder:
                 centres = _by_key(column, keys[own], [items[i].centre for i in own], 0.0)
                 self._tables.append((firsts, centres))
 
-    def __call__(self, batch: Batch, unseen: Counter[tuple[str, Any]] | None = None) -> Sparse:
-        return self.of(batch.table.columns[self.column.name], batch.positions())
-
-    def of(self, items: Any, rows: Indices) -> Sparse:
+    def __call__(self, batch: Batch) -> Sparse:
+        items, rows = batch.table.columns[self.column.name], batch.positions()
+        assert isinstance(items, Items)
         starts, found, entries = pick(items.starts, items.codes, self.wanted[items.lookup], rows)
         ones = np.ones(len(found))
         if not self._tables:

@@ -5,11 +5,12 @@ from collections.abc import Mapping
 from typing import Any, NoReturn
 
 import numpy as np
+import polars as pl
 from msgspec import Struct
 from numpy.typing import NDArray
 
 from oddsmith.encoding import identifiers, text_types
-from oddsmith.encoding.inputs import Buckets, Input, NestedInput, NumberInput, Spread, State
+from oddsmith.encoding.inputs import Input, NestedInput, NumberInput, Spread, State
 from oddsmith.encoding.specs import Discrete, Discretized, Nested, Spec, refuse_nulls
 from oddsmith.encoding.spellings import plain
 from oddsmith.encoding.states import as_states, learn_states, with_details
@@ -29,7 +30,7 @@ from oddsmith.notes import Note, listing, names, quoted
 from oddsmith.partitions import Partitions
 from oddsmith.tables.columns import Column
 from oddsmith.tables.matrices import SparseColumn
-from oddsmith.tables.nesting import is_list, list_item
+from oddsmith.tables.nesting import is_list, type_of
 from oddsmith.tables.table import Table
 
 MOST_COEFFICIENTS = 10_000
@@ -51,8 +52,6 @@ class Request(Struct, frozen=True):
     most_states: int | None = None
     #: Give each number its `Spread`, and its mean for a centre whatever its values.
     describes: bool = False
-    #: Those that were learned beforehand.
-    buckets: Mapping[str, Buckets] = {}
 
 
 class Coverage(Struct, frozen=True):
@@ -86,7 +85,7 @@ def learn_inputs(
 ) -> Learned:
     table, nested = _with_items(table, request, keep, weights, notes)
     specs = {name: spec for name, spec in request.specs.items() if name not in nested}
-    table, details = _typed(table, specs, request.buckets, keep, weights, notes)
+    table, details = _typed(table, specs, keep, weights, notes)
     in_matrix = {
         name: own
         for name, spec in specs.items()
@@ -138,10 +137,11 @@ def _with_items(
     for name, spec in request.specs.items():
         column = table.columns[name]
         if spec is None and is_list(column):
-            if list_item(column).is_float():
+            dtype: Any = type_of(column)
+            if isinstance(dtype, pl.Array) or dtype.inner.is_float():
                 raise DataError(
-                    f"Column {quoted(name)} holds lists of fractions. Spread them over columns, "
-                    "leave the column out, or, if they name items, set it to Nested()."
+                    f"Column {quoted(name)} holds vectors, of the type {dtype}. Spread them over "
+                    "columns, leave the column out, or, if they name items, set it to Nested()."
                 )
             spec = Nested(not_null=name in request.not_null)
             message = f"{quoted(name)} holds lists, and is read as a nested table."
@@ -158,7 +158,6 @@ def _with_items(
 def _typed(
     table: Table,
     specs: Mapping[str, Spec | None],
-    buckets: Mapping[str, Buckets],
     keep: NDArray[np.bool_] | None,
     weights: Floats | None,
     notes: list[Note],
@@ -168,9 +167,7 @@ def _typed(
     details = {}
     for name, spec in specs.items():
         if spec is not None or table.columns[name].kind == "text":
-            columns[name], own = text_types.prepared(
-                table, name, spec, keep, weights, notes, buckets.get(name)
-            )
+            columns[name], own = text_types.prepared(table, name, spec, keep, weights, notes)
             if own:
                 details[name] = own
     return table.replacing(columns), details

@@ -9,9 +9,8 @@ from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from oddsmith.encoding import text_types
-from oddsmith.encoding.filters import Filter
+from oddsmith.encoding.filters import Filter, declared_only
 from oddsmith.encoding.inputs import (
-    Buckets,
     Item,
     NestedInput,
     NumberInput,
@@ -19,11 +18,11 @@ from oddsmith.encoding.inputs import (
     StateInput,
     StateKind,
 )
-from oddsmith.encoding.item_statistics import number_items, shares_of, state_items
-from oddsmith.encoding.items import Integers, Items, pick
+from oddsmith.encoding.item_statistics import shares_of, value_items
+from oddsmith.encoding.items import Integers, Items
 from oddsmith.encoding.nested_rows import by_case, codes_of, numbers_of, repeated, tally, unrelated
 from oddsmith.encoding.response import Mask
-from oddsmith.encoding.specs import PLAIN_STATES, Discrete, Nested, Spec, refuse_nulls
+from oddsmith.encoding.specs import PLAIN_STATES, Discrete, Discretized, Nested, Spec, refuse_nulls
 from oddsmith.encoding.spellings import plain
 from oddsmith.encoding.states import as_states, learn_states, with_details
 from oddsmith.encoding.statistics import totals_by_value
@@ -32,7 +31,7 @@ from oddsmith.native import Floats
 from oddsmith.notes import Note, counted, names, quoted
 from oddsmith.tables.columns import Column
 from oddsmith.tables.factoring import distinct_of
-from oddsmith.tables.nesting import NestedColumn, from_lists, is_list
+from oddsmith.tables.nesting import NestedColumn, as_nested
 from oddsmith.tables.table import Table
 
 _MANY_VALUES = 500
@@ -47,57 +46,46 @@ def learn_nested(
     most_states: int | None,
     notes: list[Note],
 ) -> tuple[NestedInput, Items]:
+    column = as_nested(name, column)
     if not isinstance(column, NestedColumn):
-        if not is_list(column):
-            raise DataError(
-                f"Column {quoted(name)} holds {column.kind} values, not lists, so it cannot be "
-                "nested. Give Nested a child table, under a name that is not yet a column."
-            )
-        column = from_lists(name, column)
+        raise DataError(
+            f"Column {quoted(name)} holds {column.kind} values, not lists, so it cannot be "
+            "nested. Give Nested a child table, under a name that is not yet a column."
+        )
     child, owners = column.child, column.owners
     key, specs = _key_and_values(column, spec)
-    used = _rows_with_cases(column, notes)
+    used, filtered = _rows_with_cases(column, notes), tuple[Scalar, ...]()
     if keep is not None:
         used = keep[owners] if used is None else keep[owners] & used
-    buckets = {}
+    by_row = None if weights is None or not specs else weights[owners]
     if spec.filter is not None:
-        buckets = text_types.buckets_of(child, specs, used)
-        passing = Filter(child, specs, buckets).kept(spec.filter)
+        specs = text_types.with_cuts(child, specs, used, by_row)
+        condition = Filter(child, declared_only(specs))
+        passing, filtered = condition.kept(spec.filter), condition.columns
         used = passing if used is None else passing & used
     if used is not None:
         owners = np.where(used, owners, np.int32(-1))
 
-    by_row = None if weights is None or not specs else weights[owners]
-    read = [
-        _learn_value(child, n, own, used, by_row, buckets.get(n), spec, notes)
-        for n, own in specs.items()
-    ]
+    read = [_learn_value(child, n, own, used, by_row, spec, notes) for n, own in specs.items()]
+    cases = np.arange(len(column)) if keep is None else np.flatnonzero(keep)
+    amounts = np.ones(len(cases)) if weights is None else weights[cases]
     typed, details = text_types.prepared(child, key, PLAIN_STATES, used, None, notes)
     text_types.is_numeric(key, typed, None)  # for its refusal of other types
     distinct = distinct_of(typed)
     every = np.arange(len(distinct.values), dtype=np.int32)
     items = by_case(column, owners, distinct.codes, every, [cells for _, cells in read])
-    cases = np.arange(len(column)) if keep is None else np.flatnonzero(keep)
-    amounts = np.ones(len(cases)) if weights is None else weights[cases]
     counts, repeats = tally(items, len(every), cases, amounts)
     keys, lookup = _learn_codes(key, distinct.values, counts, PLAIN_STATES, details, notes)
     items, known = replace(items, lookup=lookup), lookup >= 0
     totals: Any = np.bincount(lookup[known], counts[known], len(keys.states))
     if np.count_nonzero(counts) > len(totals):  # Some were nulls, or spellings of one key.
         totals, repeats = tally(items, len(totals), cases, amounts)
-        nulls = int(np.count_nonzero(~known[items.codes[items.starts[0] :]]))
-        if spec.not_null:
-            refuse_nulls(key, nulls)
-        elif nulls:
-            message = f"Left out {counted(nulls, 'row')} of {quoted(name)} with no {quoted(key)}."
-            notes.append(Note("nested", (name,), message))
+        _note_null_keys(items, key, spec, notes)
     if repeats:
         notes.append(Note("nested", (name,), repeated(name, repeats)))
         warn(notes[-1].message)
 
-    whole = float(amounts.sum())
-    shares = shares_of(totals, whole)
-    wanted = np.flatnonzero(totals)
+    shares, wanted = shares_of(totals, float(amounts.sum())), np.flatnonzero(totals)
     if spec.keys is not None and len(wanted) > spec.keys:
         message = (
             f"In {quoted(name)}, {counted(len(wanted) - spec.keys, 'rarer key')} are not used."
@@ -105,30 +93,31 @@ def learn_nested(
         notes.append(Note("pooled", (name,), message))
         wanted = np.sort(np.argsort(-totals, kind="stable")[: spec.keys])
         shares[np.setdiff1d(np.arange(len(shares)), wanted)] = 0.0
-    found = list(map(Item, wanted.tolist(), shares[wanted].tolist()))
     sources = tuple(source for source, _ in read)
     if sources:
-        only = np.where(np.isin(lookup, wanted), lookup, np.int32(-1))
-        starts, own, entries = pick(items.starts, items.codes, only, cases)
-        amounts, found = amounts.repeat(np.diff(starts)), []
-        for value, (source, cells) in enumerate(zip(sources, items.values, strict=True)):
-            if isinstance(source, NumberInput):
-                found += number_items(value, own, cells[entries], amounts, whole)
-            else:
-                declared = isinstance(specs[source.name], Discrete) and specs[source.name].states  # type: ignore[union-attr]
-                most = None if declared or source.buckets else most_states
-                found += state_items(value, own, cells[entries], amounts, whole, most)
-        found.sort(key=lambda item: item.key)
+        limits = [
+            None if isinstance(own, Discretized) or as_states(own).states else most_states
+            for own in specs.values()
+        ]
+        found = value_items(items, wanted, cases, amounts, sources, limits)
+    else:
+        found = list(map(Item, wanted.tolist(), shares[wanted].tolist()))
     keys = replace(keys, shares=tuple(shares.tolist()))
-    return NestedInput(name, keys, sources, tuple(found), column.on, spec.filter), items
+    return NestedInput(name, keys, sources, tuple(found), column.on, spec.filter, filtered), items
+
+
+def _note_null_keys(items: Items, key: str, spec: Nested, notes: list[Note]) -> None:
+    nulls = int(np.count_nonzero(items.lookup[items.codes[items.starts[0] :]] < 0))
+    if spec.not_null:
+        refuse_nulls(key, nulls)
+    elif nulls:
+        message = f"Left out {counted(nulls, 'row')} of {quoted(items.name)} with no {quoted(key)}."
+        notes.append(Note("nested", (items.name,), message))
 
 
 def _key_and_values(column: NestedColumn, spec: Nested) -> tuple[str, dict[str, Spec | None]]:
     child = column.child
-    specs = {
-        child.require([value], ", named in `values`,")[0]: own
-        for value, own in spec.value_specs().items()
-    }
+    specs = text_types.value_specs(column, spec)
     if spec.key is not None:
         keys = child.require([spec.key], ", the nested key,")
     else:
@@ -199,11 +188,10 @@ def _learn_value(
     spec: Spec | None,
     used: Mask | None,
     weights: Floats | None,
-    buckets: Buckets | None,
     outer: Nested,
     notes: list[Note],
 ) -> tuple[Scalar, NDArray[Any]]:
-    column, details = text_types.prepared(child, name, spec, used, weights, notes, buckets)
+    column, details = text_types.prepared(child, name, spec, used, weights, notes)
     source: Scalar
     if text_types.is_numeric(name, column, spec):
         cells = numbers_of(name, column, used)

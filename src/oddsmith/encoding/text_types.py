@@ -1,5 +1,6 @@
 """Giving columns of text their types: by what they hold in training, and as trained in scoring."""
 
+import dataclasses
 from collections.abc import Mapping
 from typing import Any
 
@@ -7,10 +8,10 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from oddsmith.encoding.buckets import bucketed, learn_buckets
+from oddsmith.encoding.buckets import bucketed, learn_buckets, value_of
 from oddsmith.encoding.identifiers import named_like_code
-from oddsmith.encoding.inputs import Buckets, NumberInput, Scalar, StateInput
-from oddsmith.encoding.specs import Continuous, Discrete, Discretized, Spec
+from oddsmith.encoding.inputs import NumberInput, Scalar, StateInput
+from oddsmith.encoding.specs import Continuous, Discrete, Discretized, Nested, Spec
 from oddsmith.errors import DataError
 from oddsmith.notes import Note, quoted
 from oddsmith.tables.columns import CodedColumn, Column, PolarsColumn
@@ -23,6 +24,7 @@ from oddsmith.tables.interpret import (
     interpret,
     may_hold_values,
 )
+from oddsmith.tables.nesting import NestedColumn, as_nested
 from oddsmith.tables.table import Table
 
 _GLANCE = 12
@@ -77,7 +79,6 @@ def prepared(
     keep: NDArray[np.bool_] | None,
     weights: NDArray[np.float64] | None,
     notes: list[Note],
-    buckets: Buckets | None = None,
 ) -> tuple[Column, dict[str, Any]]:
     """The column with its type, flagged or cut as the spec says; and the fields by which its
     input can repeat that in scoring."""
@@ -89,22 +90,41 @@ def prepared(
     if spec is not None and spec.existence_only:
         column = presence(column)
     elif isinstance(spec, Discretized) and (
-        buckets := buckets or learn_buckets(name, column, spec, keep, weights)
+        buckets := learn_buckets(name, column, spec, keep, weights)
     ):
         column, details["buckets"] = bucketed(column, buckets), buckets
     return column, details
 
 
-def buckets_of(
-    table: Table, specs: Mapping[str, Spec | None], keep: NDArray[np.bool_] | None
-) -> dict[str, Buckets]:
-    """Of the discretized columns, for a filter that has to see them first."""
-    details = {
-        name: prepared(table, name, spec, keep, None, [])[1]
-        for name, spec in specs.items()
-        if isinstance(spec, Discretized)
-    }
-    return {name: own["buckets"] for name, own in details.items() if "buckets" in own}
+def with_cuts(
+    table: Table,
+    specs: Mapping[str, Spec | None],
+    keep: NDArray[np.bool_] | None,
+    weights: NDArray[np.float64] | None = None,
+) -> dict[str, Spec | None]:
+    """The specs with their cuts fixed, in nested tables too, so that a filter cannot move them."""
+    fixed = dict(specs)
+    for name, spec in specs.items():
+        if isinstance(spec, Discretized):
+            buckets = prepared(table, name, spec, keep, weights, [])[1].get("buckets")
+            if buckets is not None and buckets.cuts:
+                cuts = [value_of(cut, buckets.is_date) for cut in buckets.cuts]
+                fixed[name] = dataclasses.replace(spec, cuts=cuts)
+        elif isinstance(spec, Nested) and isinstance(spec.values, Mapping):
+            column = as_nested(name, table.columns[name])
+            if isinstance(column, NestedColumn):
+                own = with_cuts(column.child, value_specs(column, spec), column.owners >= 0)
+                values = {
+                    n: own.get(column.child.find(n) or n) or v for n, v in spec.values.items()
+                }
+                fixed[name] = dataclasses.replace(spec, values=values)
+    return fixed
+
+
+def value_specs(column: NestedColumn, spec: Nested) -> dict[str, Spec | None]:
+    """Under the child's own spellings of the names."""
+    given = spec.value_specs()
+    return {column.child.require([n], ", named in `values`,")[0]: own for n, own in given.items()}
 
 
 def is_numeric(name: str, column: Column, spec: Spec | None) -> bool:
@@ -135,19 +155,26 @@ def _is_mistaken_for_text(text: pl.Series) -> bool:
     return 2 * len(values) > text.count() or not values.str.contains(r"^\d*$").all()
 
 
+def kind_of(trained: Scalar) -> str:
+    """Of the values that training had, before any were cut into buckets."""
+    if isinstance(trained, NumberInput):
+        return "date" if trained.is_date else "number"
+    if trained.buckets is None or isinstance(trained.buckets.low, str):
+        return trained.kind
+    return "date" if trained.buckets.is_date else "number"
+
+
 def for_scoring(table: Table, name: str, trained: Scalar) -> Column:
-    if isinstance(trained, StateInput) and (buckets := trained.buckets) is not None:
-        if isinstance(buckets.low, str):
-            return bucketed(table.columns[name], buckets)
-        raw = NumberInput(name, 0.0, 1.0, is_date=buckets.is_date, day_first=trained.day_first)
-        return bucketed(for_scoring(table, name, raw), buckets)
-    column = table.columns[name]
-    mark = table.decimal_mark
-    is_number = isinstance(trained, NumberInput)
-    wanted = (
-        ("date" if trained.is_date else "number")
-        if isinstance(trained, NumberInput)
-        else trained.kind
+    column = uncut_for_scoring(table, name, trained)
+    if isinstance(trained, StateInput) and trained.buckets is not None:
+        return bucketed(column, trained.buckets, trained.states)
+    return column
+
+
+def uncut_for_scoring(table: Table, name: str, trained: Scalar) -> Column:
+    column, mark, wanted = table.columns[name], table.decimal_mark, kind_of(trained)
+    is_number = isinstance(trained, NumberInput) or (
+        trained.buckets is not None and wanted != "text"
     )
     if wanted == "existence":
         return presence(column)
@@ -177,6 +204,12 @@ def as_amounts(table: Table, column: Column, name: str) -> NDArray[np.float64]:
     elif column.kind in ("date", "other"):
         raise DataError(f"{quoted(name)} must hold numbers, not {column.series().dtype}.")
     return np.ascontiguousarray(column.numbers(), dtype=np.float64)
+
+
+def count_nulls(column: Column, weights: NDArray[Any] | None) -> int:
+    """Among the rows whose weight is not zero."""
+    nulls = presence(column).series().is_null().to_numpy()
+    return int(np.count_nonzero(nulls if weights is None else nulls & (weights != 0)))
 
 
 def presence(column: Column) -> Column:

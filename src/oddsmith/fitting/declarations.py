@@ -58,7 +58,8 @@ def _joined(table: Table, name: str, spec: Nested, keys: list[str]) -> NestedCol
     else:
         raise DataError(
             f"The nested table {quoted(name)} needs one case key to be joined on, and there "
-            f"{'are ' + names(keys) if keys else 'is none'}. Name it with `on`, or as the key."
+            f"{'are ' + names(keys) if keys else 'is none'}. Name it with `on`, or "
+            "as the key (--key)."
         )
     child = read(spec.table, [theirs, *filter(None, [spec.key])])
     (own,) = table.require([own], ", the case key,")

@@ -14,7 +14,7 @@ from oddsmith.encoding.replay import EncodedBatch, Encoder
 from oddsmith.encoding.response import Outcomes
 from oddsmith.encoding.specs import ColumnSpec, refuse_nulls
 from oddsmith.encoding.statistics import Scan
-from oddsmith.encoding.text_types import presence
+from oddsmith.encoding.text_types import count_nulls
 from oddsmith.errors import DataError
 from oddsmith.fitting import arguments
 from oddsmith.fitting.declarations import declared
@@ -97,7 +97,7 @@ def fit(
             table, target, target_spec, reference_class, weights, offset, notes
         )
         for name in not_null.intersection(response.columns):
-            refuse_nulls(name, presence(table.columns[name]).series().null_count())
+            refuse_nulls(name, count_nulls(table.columns[name], outcomes.cases))
         request = arguments.request_for(
             table, response, target, inputs, specs, not_null, pairs, intercept, notes
         )

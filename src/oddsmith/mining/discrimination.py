@@ -12,8 +12,8 @@ from scipy.special import log_ndtr, log_softmax, logsumexp
 
 from oddsmith.encoding import text_types
 from oddsmith.encoding.buckets import value_of
-from oddsmith.encoding.inputs import NumberInput, Scalar, StateInput, label
-from oddsmith.encoding.spellings import Matcher, plain
+from oddsmith.encoding.inputs import EXISTING, NumberInput, Scalar, StateInput, label
+from oddsmith.encoding.spellings import Matcher, plain, truth
 from oddsmith.errors import DataError
 from oddsmith.mining.network import Network
 from oddsmith.mining.neurons import Neurons, neurons_of
@@ -25,8 +25,7 @@ from oddsmith.tables.frames import from_memory
 from oddsmith.tables.table import Table
 
 QUARTILE, REACH = 0.6745, 3.0  # standard deviations
-#: Stands for every value of the target but the first.
-OTHERS: Any = ...
+_LARGEST_LOG = 700.0
 
 
 class _Range(NamedTuple):
@@ -59,9 +58,7 @@ def discrimination(
 
     logs = _log_chances(column, base[:, None] + np.hstack(shifts), fit.losses[0])
     one = _index(column, first)
-    rest = (
-        [k for k in range(len(logs)) if k != one] if second is OTHERS else [_index(column, second)]
-    )
+    rest = [k for k in range(len(logs)) if k != one] if second is ... else [_index(column, second)]
     if one in rest or not rest:
         raise DataError(f"Discrimination needs two different values of {quoted(column.name)}.")
     both = np.array([logs[one], logsumexp(logs[rest], axis=0)])
@@ -80,8 +77,8 @@ def discrimination(
             ),
             "probability_1": np.exp(both[0, 1:]),
             "probability_2": np.exp(both[1, 1:]),
-            "lift_1": np.exp(lifts[0]),
-            "lift_2": np.exp(lifts[1]),
+            "lift_1": np.exp(np.minimum(lifts[0], _LARGEST_LOG)),
+            "lift_2": np.exp(np.minimum(lifts[1], _LARGEST_LOG)),
         }
     )
     return frame.sort("score", descending=True, maintain_order=True)
@@ -124,12 +121,14 @@ def _moves(layer: Neurons) -> tuple[list[str], Floats]:
 
 
 def _ranges(column: NumberInput) -> list[_Range]:
-    """The quartiles of a normal curve, within the values that were seen."""
+    """The quartiles of a normal curve, within the values that were seen. A number that has only
+    two values, such as a flag, has those."""
     assert column.spread is not None
+    low, high = column.spread.low, column.spread.high
+    if math.isclose(column.spread.variance, (column.centre - low) * (high - column.centre)):
+        return [_Range(str(plain(value_of(x, column.is_date))), x, x) for x in sorted({low, high})]
     steps = np.array([-REACH, -QUARTILE, 0, QUARTILE, REACH]) * math.sqrt(column.spread.variance)
-    edges = np.unique(
-        np.clip(column.centre + steps, column.spread.low, column.spread.high)
-    ).tolist()
+    edges = np.unique(np.clip(column.centre + steps, low, high)).tolist()
     digits = max(3, 2 - math.floor(math.log10(column.scale)))
 
     def spelt(edge: float) -> str:
@@ -139,10 +138,11 @@ def _ranges(column: NumberInput) -> list[_Range]:
             else f"{edge:.{digits}f}"
         )
 
-    return [
-        _Range(f"{spelt(a)} - {spelt(b)}", a, b)
-        for a, b in pairwise(edges * (1 + (len(edges) == 1)))
-    ]
+    return [_Range(f"{spelt(a)} - {spelt(b)}", a, b) for a, b in pairwise(edges)]
+
+
+def _borders(column: NumberInput) -> list[float]:
+    return [(below.high + above.low) / 2 for below, above in pairwise(_ranges(column))]
 
 
 def _labels(column: Scalar) -> list[str]:
@@ -155,7 +155,7 @@ def _log_chances(column: Scalar, outputs: Floats, variance: float) -> Floats:
     """(values, cases). A continuous target falls in its ranges as a normal curve does."""
     if isinstance(column, StateInput):
         return log_softmax(np.vstack([np.zeros(outputs.shape[1]), outputs]), axis=0)
-    cuts = np.array([-np.inf, *(own.high for own in _ranges(column)[:-1]), np.inf])
+    cuts = np.array([-np.inf, *_borders(column), np.inf])
     deviation = max(math.sqrt(variance), 1e-6 * column.scale)
     z = (cuts[:, None] - column.centre - column.scale * outputs) / deviation
     # By symmetry, work in the lower tail, where nothing is lost to rounding.
@@ -168,23 +168,19 @@ def _index(column: Scalar, value: Any) -> int:
     labels = _labels(column)
     if isinstance(value, str) and value in labels:
         return labels.index(value)
-    typed = (
-        text_types.for_scoring(from_memory({"value": [value]}), "value", column)
-        if not (isinstance(column, StateInput) and column.kind == "existence")
-        else None
-    )
-    if isinstance(column, NumberInput):
-        assert typed is not None
-        number = typed.numbers()[0]
-        if number == number:
-            return sum(number >= own.high for own in _ranges(column)[:-1])
+    if isinstance(column, StateInput) and column.kind == "existence":
+        word = str(value).lower()
+        exists = {EXISTING: True, "missing": False, "none": False}.get(word, truth(word))
+        if exists is not None and int(not exists) < len(labels):
+            return int(not exists)
     else:
-        if typed is None:
-            value = None if value is None or str(value).lower() in ("missing", "false") else value
-        else:
-            value = typed.cells(np.zeros(1, np.intp))[0]
-        if (code := Matcher(replace(column, pooled=False)).code(value)) != column.fallback:
-            return code
+        typed = text_types.for_scoring(from_memory({"value": [value]}), "value", column)
+        if isinstance(column, StateInput):
+            code = Matcher(replace(column, pooled=False)).code(typed.series()[0])
+            if code != column.fallback:
+                return code
+        elif not math.isnan(number := typed.numbers()[0]):
+            return sum(number >= border for border in _borders(column))
     raise DataError(
         f"{quoted(value)} is not a value of {quoted(column.name)}. Choose among {names(labels)}."
     )

@@ -119,6 +119,13 @@ class MiningModel:
         with single_threaded_blas:
             return model_of(self.network, self.network.target(column))
 
+    def __contains__(self, name: object) -> bool:
+        try:
+            self.network.find(name)
+        except KeyError:
+            return False
+        return True
+
     def __iter__(self) -> Iterator[str]:
         return iter(self.targets)
 
@@ -132,7 +139,7 @@ class MiningModel:
             return results.predictions(self.network, data, keep)
 
     def histogram(
-        self, data: Any, column: str, *, top: int | None = None, keep: str | Iterable[str] = ()
+        self, data: Any, column: str, top: int | None = None, *, keep: str | Iterable[str] = ()
     ) -> pl.DataFrame:
         """For each row of `data`, a target's `top` values from the likeliest down, then Missing.
         For a nested table, its keys. Probabilities have Microsoft's add-one smoothing."""

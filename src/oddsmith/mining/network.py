@@ -1,6 +1,6 @@
 """A trained model, arranged for looking things up: its targets, their fits and their weights."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 
 import numpy as np
@@ -68,16 +68,9 @@ class Network:
 
     def find(self, name: object) -> Attribute | NestedInput:
         """A predictable column, nested table, or key of one, as in 'Products(Helmet)'."""
-        for known in (self.predictable, None):
-            options = self._by_name if known is None else known
-            alike = (
-                [name]
-                if name in list(options)
-                else [n for n in options if loose(n) == loose(str(name))]
-            )
-            if len(alike) == 1:
-                found = options[str(alike[0])]
-                return found if isinstance(found, Attribute | NestedInput) else Attribute(found)
+        found = _named(self.predictable, str(name)) or _named(self._by_name, str(name))
+        if found is not None:
+            return found if isinstance(found, Attribute | NestedInput) else Attribute(found)
         raise NotPredictableError(
             f"{quoted(name)} is not predictable in this model. Choose among "
             f"{names(dict.fromkeys([*self.predictable, *self._by_name]))}."
@@ -91,6 +84,13 @@ class Network:
                 f"{quoted(found.name_of(found.items[0]))}."
             )
         return found
+
+
+def _named(options: Mapping[str, Input | Attribute], name: str) -> Input | Attribute | None:
+    if name in options:
+        return options[name]
+    alike = [own for known, own in options.items() if loose(known) == loose(name)]
+    return alike[0] if len(alike) == 1 else None
 
 
 class NotPredictableError(DataError, KeyError):

@@ -4,28 +4,28 @@ from collections.abc import Mapping, Sequence
 from itertools import islice
 from typing import Any
 
+from msgspec.structs import replace
+
 from oddsmith import progress
-from oddsmith.encoding.classes import MOST_CLASSES
 from oddsmith.encoding.encoding import Description, Encoding
-from oddsmith.encoding.inputs import Input, NestedInput, NumberInput, StateInput
+from oddsmith.encoding.inputs import Input, NestedInput, NumberInput, Spread, StateInput
 from oddsmith.encoding.learn import Learned, learn_inputs, refuse_no_inputs
-from oddsmith.encoding.specs import ColumnSpec
-from oddsmith.errors import DataError, LimitError
+from oddsmith.encoding.specs import ColumnSpec, Continuous, Spec
+from oddsmith.errors import DataError
 from oddsmith.fitting.declarations import declared
 from oddsmith.mining import remarks
 from oddsmith.mining.attributes import Attribute, as_target, attributes_of, count_of, left_out
-from oddsmith.mining.fits import Mined, Usage, n_outputs
+from oddsmith.mining.fits import Mined, Usage
+from oddsmith.mining.limits import check_size, check_states
 from oddsmith.mining.model import MiningModel
 from oddsmith.mining.network import Network
 from oddsmith.mining.parameters import Parameters, parameters_of
 from oddsmith.mining.sampling import Draw
-from oddsmith.mining.structure import listed, structure_of
+from oddsmith.mining.structure import Structure, listed, structure_of
 from oddsmith.mining.training import Trainer
-from oddsmith.notes import Note, listing, quoted
+from oddsmith.notes import Note, names, quoted
 from oddsmith.partitions import single_threaded_blas
 from oddsmith.tables.sources import read
-
-MOST_STATES, MOST_WEIGHTS = 65_535, 50_000_000
 
 
 def mine(
@@ -78,46 +78,54 @@ def mine(
         table = read(data, [*named, *map(str, columns if isinstance(columns, Mapping) else ())])
         notes = [note for note in table.notes if note.kind != "empty rows"]
         progress.stage("Looking at the columns")
-        structure = structure_of(
-            declared(table, columns), roles, inputs, filter, settings.maximum_states, notes
-        )
-        learned = learn_inputs(structure.table, structure.request, structure.keep, None, notes)
-        usages = structure.usages
-        name = name or named[0].strip()
-        draw = Draw(learned.scans, settings, name)
-        notes += remarks.on_sampling(draw)
+        structure = structure_of(declared(table, columns), roles, inputs, filter, notes)
+        return train(structure, settings, name or named[0].strip(), notes)
 
-        targets = _targets(learned, usages, draw, settings.maximum_output_attributes, notes)
-        offered = [column for column in learned.inputs if _can_serve(column, usages, targets)]
-        if not offered:
-            refuse_no_inputs(notes)
-        description = Description(
-            tuple(_inputs(offered, targets, draw, settings.maximum_input_attributes, notes)),
-            array_width=len(table.columns) if table.positional else None,
-            decimal_mark=table.decimal_mark if table.untyped else None,
-            unseen_is_missing=True,
-        )
-        _check_size(description, targets)
 
-        encoding = Encoding(description)
-        trainer, results = Trainer(encoding, targets, draw.fitted(), draw.held_out()), []
-        for number, target in enumerate(targets, 1):
-            progress.stage(f"Training target {number:,} of {len(targets):,}")
-            results.append(trainer.train(target))
-        notes += remarks.on_training(targets, results, draw)
+def train(structure: Structure, settings: Parameters, name: str, notes: list[Note]) -> MiningModel:
+    table, usages = structure.table, structure.usages
+    request = replace(structure.request, most_states=settings.maximum_states)
+    learned = learn_inputs(table, request, structure.keep, None, notes)
+    check_states(learned.inputs, usages)
+    constants = _constant_targets(learned, structure, notes)
+    draw = Draw(learned.scans, settings, name)
+    notes += remarks.on_sampling(draw)
 
+    varied = [c for c in learned.inputs if usages[c.name] != "input" and c.name not in constants]
+    targets = _targets(varied, draw, settings.maximum_output_attributes, notes)
+    offered = [column for column in learned.inputs if _can_serve(column, usages, targets)]
+    if not offered:
+        refuse_no_inputs(notes)
+    selected = _inputs(offered, targets, draw, settings.maximum_input_attributes, notes)
+    check_size(selected, targets)
+    notes += remarks.on_usage(selected, usages)
+
+    description = Description(
+        tuple(selected),
+        array_width=len(table.columns) if table.positional else None,
+        decimal_mark=table.decimal_mark if table.untyped else None,
+        unseen_is_missing=True,
+    )
+    encoding = Encoding(description)
+    trainer, results = Trainer(encoding, targets, draw.fitted(), draw.held_out()), []
+    for number, target in enumerate(targets, 1):
+        progress.stage(f"Training target {number:,} of {len(targets):,}")
+        results.append(trainer.train(target))
+    notes += remarks.on_training(targets, results, draw)
+
+    by_name = constants | {column.name: column for column in learned.inputs}
     mined = Mined(
         name=name,
         parameters=settings,
         key=structure.key,
-        filter=None if filter is None else str(filter),
+        filter=structure.filter,
         notes=tuple(notes),
         n_cases=draw.n_cases,
         n_fitted=draw.n_fitted,
         n_held_out=draw.n_held_out,
-        columns=tuple(learned.inputs),
-        usages={column.name: usages[column.name] for column in learned.inputs},
-        not_null=tuple(sorted(structure.request.not_null)),
+        columns=tuple(by_name[own] for own in usages if own in by_name),
+        usages={own: usage for own, usage in usages.items() if own in by_name},
+        not_null=tuple(sorted(request.not_null)),
         float_labels=structure.float_labels,
         offered=tuple(column.name for column in offered),
         description=description,
@@ -126,27 +134,43 @@ def mine(
     return MiningModel(Network(mined, [result.weights for result in results], encoding))
 
 
-def _targets(
-    learned: Learned, usages: Mapping[str, Usage], draw: Draw, most: int, notes: list[Note]
-) -> list[Attribute]:
-    by_name = {column.name: column for column in learned.inputs}
-    columns = []
-    for name in (name for name, usage in usages.items() if usage != "input"):
-        column = by_name.get(name)
-        if column is None or (isinstance(column, NumberInput) and not column.spread.variance):  # type: ignore[union-attr]
-            value = learned.constants.get(name) if column is None else column.centre
+def _constant_targets(
+    learned: Learned, structure: Structure, notes: list[Note]
+) -> dict[str, Input]:
+    """Beside targets that vary, one that does not is predicted as its one value."""
+    by_name, constants = {column.name: column for column in learned.inputs}, dict[str, Input]()
+    wanted = [name for name, usage in structure.usages.items() if usage != "input"]
+    for name in wanted:
+        column, value = by_name.get(name), learned.constants.get(name)
+        if isinstance(column, NumberInput) and column.spread and not column.spread.variance:
+            constants[name], value = column, column.centre
+        elif column is None and value is not None:
+            kind = learned.scans.parts[0].batch.table.columns[name].kind
+            constants[name] = _constant(name, value, kind, structure.request.specs[name])
+        elif column is not None:
+            continue
+        if value is None or len(constants) == len(wanted):
             what = "no value" if value is None else f"only one value, {quoted(value)},"
             raise DataError(
                 f"The predictable column {quoted(name)} has {what} in the cases that are used. "
                 "There is nothing to learn of it."
             )
-        if isinstance(column, StateInput) and len(column.states) > MOST_CLASSES:
-            raise LimitError(
-                f"The predictable column {quoted(name)} has {len(column.states):,} states, and "
-                f"the limit is {MOST_CLASSES:,}. Lower MAXIMUM_STATES."
-            )
-        columns.append(as_target(column))
-    targets = list(attributes_of(columns))
+    if constants:
+        message = f"Predicted as the one value that it has: {names(constants)}."
+        notes.append(Note("constant", tuple(constants), message))
+    return constants
+
+
+def _constant(name: str, value: Any, kind: Any, spec: Spec | None) -> Input:
+    if isinstance(spec, Continuous) or (spec is None and kind == "date"):
+        return NumberInput(
+            name, value, 1.0, False, kind == "date", spread=Spread(0, 0, value, value)
+        )
+    return StateInput(name, kind, (value,), (1.0,), 0)
+
+
+def _targets(columns: list[Input], draw: Draw, most: int, notes: list[Note]) -> list[Attribute]:
+    targets = list(attributes_of(map(as_target, columns)))
     if not 0 < most < len(targets):
         return targets
     from oddsmith.mining.selection import best_targets
@@ -155,6 +179,7 @@ def _targets(
     subjects = {target.subject for target in kept}
     dropped = [target for target in targets if target.subject not in subjects]
     notes.append(remarks.on_selection("targets", most, dropped, len(dropped)))
+    notes += remarks.on_common_keys(kept, dropped)
     return kept
 
 
@@ -178,20 +203,3 @@ def _inputs(
     dropped = list(islice(left_out(offered, kept), 10))
     notes.append(remarks.on_selection("inputs", most, dropped, count - most))
     return kept
-
-
-def _check_size(description: Description, targets: list[Attribute]) -> None:
-    states = {c.name: c.fallback + 1 for c in description.inputs if isinstance(c, StateInput)}
-    if (count := sum(states.values())) > MOST_STATES:
-        widest = sorted(states, key=states.__getitem__, reverse=True)[:3]
-        raise LimitError(
-            f"The discrete inputs have {count:,} states in all, and the limit is {MOST_STATES:,}. "
-            f"The widest are {listing(map(quoted, widest))}. Lower MAXIMUM_STATES or "
-            "MAXIMUM_INPUT_ATTRIBUTES."
-        )
-    outputs = sum(1 if target.item else n_outputs(target.scalar) for target in targets)
-    if (weights := outputs * (count + count_of(description.inputs))) > MOST_WEIGHTS:
-        raise LimitError(
-            f"This model needs about {weights:,} weights, and the limit is {MOST_WEIGHTS:,}. "
-            "Lower MAXIMUM_INPUT_ATTRIBUTES or MAXIMUM_OUTPUT_ATTRIBUTES."
-        )

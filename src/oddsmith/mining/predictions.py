@@ -5,11 +5,13 @@ from typing import Any
 
 import numpy as np
 import polars as pl
+from msgspec.structs import replace
 from scipy.special import expit, logit
 
 from oddsmith.encoding.buckets import midpoints_of
 from oddsmith.encoding.inputs import NestedInput, NumberInput, StateInput
-from oddsmith.encoding.items import pick
+from oddsmith.encoding.items import Items, pick
+from oddsmith.encoding.nested_scoring import how_to_pass
 from oddsmith.errors import DataError, LimitError, warn
 from oddsmith.mining.attributes import Attribute
 from oddsmith.mining.network import Network
@@ -18,7 +20,6 @@ from oddsmith.native import Floats, Indices
 from oddsmith.notes import names, quoted
 from oddsmith.solver.blocks import BLOCK_CELLS, Block
 from oddsmith.tables.columns import MICROSECONDS_PER_DAY, series_of
-from oddsmith.tables.table import Table
 
 MOST_RESULT_ROWS = 200_000_000
 _FEW_KEYS = 16
@@ -86,9 +87,10 @@ class Ranking:
     case's keys are -1."""
 
     def __init__(
-        self, network: Network, column: NestedInput, typed: Table, top: int | None, exclusive: bool
+        self, scoring: "Scoring", column: NestedInput, top: int | None, exclusive: bool
     ) -> None:
-        self.column, self.items = column, typed.columns[column.name] if exclusive else None
+        network, typed = scoring.network, scoring.typed
+        self.column, self.items = column, scoring.held(column) if exclusive else None
         self.top = top = min(len(column.items), top or len(column.items))
         if top * typed.n_rows > MOST_RESULT_ROWS:
             raise LimitError(
@@ -103,7 +105,7 @@ class Ranking:
         # The others have one probability for all cases, so only the first few can make the list.
         shares = np.array(column.keys.shares)
         others = np.array([item.key for item in column.items if item.key not in trained], np.intp)
-        most = top + int(np.diff(self.items.starts).max(initial=0) if self.items else 0)  # type: ignore[attr-defined]
+        most = top + int(np.diff(self.items.starts).max(initial=0) if self.items is not None else 0)
         others = others[np.argsort(-shares[others], kind="stable")[:most]]
         self.candidates = np.concatenate([np.array(list(trained), np.intp), others])
         self.constants = logit(shares[others])
@@ -111,7 +113,7 @@ class Ranking:
         self.width = len(self.candidates) + 1
         places = np.full(len(shares) + 1, -1, np.int32)
         places[self.candidates] = np.arange(len(self.candidates))
-        self.places = None if self.items is None else places[self.items.lookup]  # type: ignore[attr-defined]
+        self.places = None if self.items is None else places[self.items.lookup]
         self.keys = np.empty((typed.n_rows, top), np.intp)
         self.probabilities = np.empty((typed.n_rows, top))
 
@@ -122,8 +124,7 @@ class Ranking:
             np.subtract(shifted[1:].T, shifted[:1].T, out=logits[:, :n_trained])
         logits[:, n_trained:] = self.constants
         cases = np.arange(len(block))
-        if self.places is not None:
-            items: Any = self.items
+        if (items := self.items) is not None and self.places is not None:
             starts, held, _ = pick(items.starts, items.codes, self.places, cases + rows.start)
             logits[cases.repeat(np.diff(starts)), held] = -np.inf
         best, scores = _highest(logits, self.top)
@@ -173,34 +174,34 @@ class Scoring:
             needed = [name for name in needed if name != targets[0].name]
         self.present = [name for name in needed if table.find(name) is not None]
         absent = [name for name in needed if table.find(name) is None]
-        if absent and not quiet:
+        if absent and table.columns and not quiet:
             self._report(absent)
         self.typed = reader.as_trained(table, self.present)
-        for column in targets:
-            if isinstance(column, NestedInput) and column.name not in self.present:
-                own = column_as_trained(table, table.find(column.name), column)
-                if column.name not in self.typed.columns:
-                    self.typed = self.typed.replacing({column.name: own})
+
+    def held(self, column: NestedInput) -> Items:
+        """The keys that the cases have, whether or not a nested filter passes them."""
+        items = self.typed.columns.get(column.name)
+        if items is None or column.filter is not None:
+            remarks: list[str] = []
+            bare = replace(column, filter=None)
+            items = column_as_trained(self.table, self.table.find(column.name), bare, remarks)
+            for remark in remarks if column.name not in self.present and not column.filter else ():
+                warn(remark)
+        assert isinstance(items, Items)
+        return items
 
     def _report(self, absent: list[str]) -> None:
         mined, table = self.network.mined, self.table
-        # Where a predictable column is absent, that is what the prediction is for.
-        tables = {column.name for column in self.network.encoding.nested}
-        absent = [name for name in absent if mined.usages[name] == "input" or name in tables]
-        hint = ""
-        if nested := [name for name in absent if name in tables]:
-            hint = f" Pass a child table with Cases(data, nested={{{nested[0]!r}: ...}})."
-        known = [*mined.usages, *filter(None, [mined.key])]
-        if absent and table.columns and not any(map(table.find, known)):
+        if not any(map(table.find, [*mined.usages, *filter(None, [mined.key])])):
             raise DataError(
                 f"None of the model's inputs is in {table.source}. The model has {names(absent)}, "
                 f"and the columns here are {names(table.columns)}."
             )
-        if absent and table.columns:
-            warn(
-                f"Inputs that are absent from {table.source} are read as null: "
-                f"{names(absent, 30)}.{hint}"
-            )
+        nested = [column.name for column in self.network.encoding.nested if column.name in absent]
+        message = (
+            f"Inputs that are absent from {table.source} are read as null: {names(absent, 30)}."
+        )
+        warn(" ".join([message, *map(how_to_pass, nested[:1])]))
 
     def run(self, consumers: Sequence[Outputs | Ranking]) -> None:
         def consume(block: Block, rows: slice) -> None:
@@ -216,11 +217,20 @@ class Scoring:
     ) -> pl.DataFrame:
         """Put some of the table's own columns first. Results `by_row` have a column `row`."""
         kept = self.table.require([keep] if isinstance(keep, str) else keep, ", named in `keep`,")
-        if clashes := [name for name in kept if name in results.columns]:
+        labels = [
+            f"{name}_actual" if name in self.network.predictable and not by_row else name
+            for name in kept
+        ]
+        if clashes := [
+            name for name in labels if name in results.columns or labels.count(name) > 1
+        ]:
             raise DataError(
                 f"The kept column {names(clashes)} has the name of a result. Rename it."
             )
-        own = [self.table.columns[name].series().alias(name) for name in kept]
+        own = [
+            self.table.columns[n].series().alias(label)
+            for n, label in zip(kept, labels, strict=True)
+        ]
         if by_row:
             own = [series.gather(results["row"]) for series in own]
         return pl.DataFrame([*own, *results])

@@ -1,13 +1,14 @@
 """The notes on sampling, feature selection and training."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from oddsmith.encoding.classes import TINY_CLASS
-from oddsmith.encoding.inputs import NumberInput, StateInput, label
+from oddsmith.encoding.inputs import Input, NestedInput, NumberInput, StateInput, label
 from oddsmith.mining.attributes import Attribute
+from oddsmith.mining.fits import Usage
 from oddsmith.mining.sampling import Draw
 from oddsmith.mining.training import Trained
-from oddsmith.notes import Note, counted, listing, quoted
+from oddsmith.notes import Note, counted, listing, names, quoted
 
 SMALL_HOLDOUT = 50
 _NEXT_TO_NOTHING = 0.002
@@ -21,6 +22,32 @@ def on_sampling(draw: Draw) -> list[Note]:
         "statistics. Set it to 0 to fit them too."
     )
     return [Note("sample", (), message)]
+
+
+def on_usage(inputs: Sequence[Input], usages: Mapping[str, Usage]) -> list[Note]:
+    both = [
+        c.name for c in inputs if usages[c.name] == "predict" and not isinstance(c, NestedInput)
+    ]
+    message = (
+        f"The other targets take {names(both)} as input, and their losses count on that. If it "
+        "will not be known at the time of a prediction, name it in `predict_only`."
+    )
+    return [Note("usage", tuple(both), message)] if both else []
+
+
+def on_common_keys(kept: Sequence[Attribute], dropped: Sequence[Attribute]) -> list[Note]:
+    """Microsoft's measure prefers typical targets, and in a long tail the typical key is rare."""
+    commonest = max((target.item.share for target in kept if target.item), default=0.0)
+    lost = {t.item.share: t for t in dropped if t.item and t.item.share > commonest}
+    if not lost:
+        return []
+    worst = [lost[share] for share in sorted(lost, reverse=True)[:3]]
+    message = (
+        f"The commonest keys, such as {names(target.name for target in worst)}, are among the "
+        "dropped targets, so they are recommended whatever a case holds. To model them, raise "
+        "MAXIMUM_OUTPUT_ATTRIBUTES, or keep only the commonest with Nested(keys=...)."
+    )
+    return [Note("selection", (worst[0].column.name,), message)]
 
 
 def on_training(targets: Sequence[Attribute], results: Sequence[Trained], draw: Draw) -> list[Note]:

@@ -18,6 +18,15 @@ from oddsmith.notes import names, quoted
 ADJUSTMENT = 17 / 3
 
 
+def smoothed(chance: pl.Expr, n_fitted: int, n_states: int) -> pl.Expr:
+    """One more case for each state, and one for Missing."""
+    return (n_fitted * chance + 1) / (n_fitted + n_states + 1)
+
+
+def adjusted(chance: pl.Expr, share: pl.Expr) -> pl.Expr:
+    return chance * (1 - share) ** ADJUSTMENT
+
+
 def predictions(network: Network, data: Any, keep: str | Iterable[str]) -> pl.DataFrame:
     columns = network.predictable
     if clashes := [name for name in columns if f"{name}_probability" in columns]:
@@ -25,7 +34,7 @@ def predictions(network: Network, data: Any, keep: str | Iterable[str]) -> pl.Da
     targets = [network.find(name) for name in columns]
     scoring = Scoring(network, data, targets)
     consumers = [
-        Ranking(network, target, scoring.typed, 1, exclusive=True)
+        Ranking(scoring, target, 1, exclusive=True)
         if isinstance(target, NestedInput)
         else Outputs(network, target, scoring.table.n_rows)
         for target in targets
@@ -45,7 +54,7 @@ def recommendations(
     if not isinstance(column, NestedInput):
         raise DataError(f"{quoted(name)} is not a nested table. For its states, use `histogram`.")
     scoring = Scoring(network, data, [column])
-    ranking = Ranking(network, column, scoring.typed, _checked(top), exclusive)
+    ranking = Ranking(scoring, column, _checked(top), exclusive)
     scoring.run([ranking])
     return scoring.with_kept(ranking.frame().drop("key").drop_nulls(), keep, by_row=True)
 
@@ -56,7 +65,7 @@ def histogram(
     target, top = network.find(name), _checked(top)
     scoring = Scoring(network, data, [target])
     if isinstance(target, NestedInput):
-        ranking = Ranking(network, target, scoring.typed, top, exclusive=False)
+        ranking = Ranking(scoring, target, top, exclusive=False)
         scoring.run([ranking])
         shares = pl.Series(target.keys.shares)
         frame, n_states = ranking.frame(), 1
@@ -69,14 +78,14 @@ def histogram(
     mined, chance = network.mined, pl.col("probability")
     column = target.column if isinstance(target, Attribute) else target
     if column.name not in mined.not_null or isinstance(column, NestedInput):
-        chance = (mined.n_fitted * chance + 1) / (mined.n_fitted + n_states + 1)
+        chance = smoothed(chance, mined.n_fitted, n_states)
     frame = frame.select(
         "row",
         "value",
         *["bucket"] * ("bucket" in frame.columns),
         support=mined.n_fitted * chance,
         probability=chance,
-        adjusted_probability=chance * (1 - pl.col("share")) ** ADJUSTMENT,
+        adjusted_probability=adjusted(chance, pl.col("share")),
         variance="variance",
         stdev=pl.col("variance").sqrt(),
     )

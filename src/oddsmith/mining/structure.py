@@ -12,7 +12,7 @@ from oddsmith.encoding.classes import holds_floats, is_measurement
 from oddsmith.encoding.filters import Filter
 from oddsmith.encoding.learn import Request
 from oddsmith.encoding.response import Mask
-from oddsmith.encoding.specs import PLAIN_STATES, Continuous, Spec
+from oddsmith.encoding.specs import PLAIN_STATES, Continuous, Spec, refuse_nulls
 from oddsmith.encoding.spellings import plain
 from oddsmith.errors import DataError
 from oddsmith.fitting.declarations import Declared
@@ -33,6 +33,7 @@ class Structure(NamedTuple):
     key: str | None
     #: The cases that pass the filter, unless all do.
     keep: Mask | None
+    filter: str | None
     float_labels: tuple[str, ...]
 
 
@@ -49,7 +50,6 @@ def structure_of(
     roles: dict[str, list[str]],
     inputs: list[str] | None,
     condition: Any,
-    most_states: int,
     notes: list[Note],
 ) -> Structure:
     """`roles` maps "predict" and "predict_only" to their columns."""
@@ -59,17 +59,20 @@ def structure_of(
     if not table.n_rows:
         raise DataError(f"There is no case to train on in {table.source}.")
 
-    keep, buckets = None, {}
+    keep = None
     if condition is not None:
         # The buckets belong to the structure, so a filter neither moves them nor comes first.
-        buckets = text_types.buckets_of(table, specs, None)
-        keep = Filter(table, specs, buckets).kept(condition)
+        specs = text_types.with_cuts(table, specs, None)
+        keep = Filter(table, specs).kept(condition)
         if not (count := int(keep.sum())):
             raise DataError(f"None of the {counted(table.n_rows, 'case')} passes the filter.")
         notes.append(
             Note("filter", (), f"The filter keeps {count:,} of {counted(table.n_rows, 'case')}.")
         )
 
+    for name in sorted(not_null - usages.keys()):
+        if table.columns[name].kind != "nested":
+            refuse_nulls(name, text_types.count_nulls(table.columns[name], keep))
     wanted, floats = {name: specs.get(name) for name in usages}, []
     for name in (name for name, usage in usages.items() if usage != "input"):
         column = table.columns[name]
@@ -78,8 +81,16 @@ def structure_of(
         if wanted[name] is None:
             typed, _ = text_types.prepared(table, name, None, keep, None, [])
             wanted[name] = _content_type(name, typed, keep, notes)
-    request = Request(wanted, frozenset(named), False, not_null, most_states, True, buckets)
-    return Structure(table, request, usages, keys[0] if keys else None, keep, tuple(floats))
+    request = Request(wanted, frozenset(named), False, not_null, describes=True)
+    return Structure(
+        table,
+        request,
+        usages,
+        keys[0] if keys else None,
+        keep,
+        None if condition is None else str(condition),
+        tuple(floats),
+    )
 
 
 def _check_key(table: Table, keys: list[str]) -> None:
@@ -129,23 +140,32 @@ def _content_type(name: str, column: Column, keep: Mask | None, notes: list[Note
     """Of a target that has none declared."""
     if column.kind != "number":
         return None
-    if not _is_continuous(column, keep):
-        return PLAIN_STATES
-    message = (
-        f"{quoted(name)} looks like a measurement, and is predicted as a continuous value. "
-        "Set it to discrete or discretized for classes."
-    )
-    notes.append(Note("target", (name,), message))
-    return Continuous()
+    count = _classes_in(column, keep)
+    if count is None:
+        message = (
+            f"{quoted(name)} looks like a measurement, and is predicted as a continuous value. "
+            "Set it to discrete or discretized for classes."
+        )
+        notes.append(Note("target", (name,), message))
+        return Continuous()
+    if count > 2:
+        message = (
+            f"The {count} values of {quoted(name)} are predicted as unordered classes. If it is "
+            "a measurement, set it to continuous."
+        )
+        notes.append(Note("classes", (name,), message))
+    return PLAIN_STATES
 
 
-def _is_continuous(column: Column, keep: Mask | None) -> bool:
+def _classes_in(column: Column, keep: Mask | None) -> int | None:
+    """None for a measurement."""
     numbers = column.numbers() if keep is None else column.numbers()[keep]
-    if numbers.dtype.kind == "i" and int(numbers.max()) - int(numbers.min()) < FEW_VALUES // 2:
-        return False
+    if numbers.dtype.kind == "i" and (span := int(numbers.max()) - int(numbers.min())) < 2:
+        return span + 1
     if len(np.unique(numbers[:: 1 + len(numbers) // _GLANCE])) > FEW_VALUES + 1:
-        return True
-    values: list[Any] = list(
-        map(plain, pl.Series(numbers, nan_to_null=True).drop_nulls().unique().sort())
-    )
-    return len(values) > FEW_VALUES or (len(values) > 2 and is_measurement(values, len(numbers)))
+        return None
+    distinct = pl.Series(numbers, nan_to_null=True).drop_nulls().unique().sort()
+    if len(distinct) > FEW_VALUES:
+        return None
+    values: list[Any] = list(map(plain, distinct))
+    return None if len(values) > 2 and is_measurement(values, len(numbers)) else len(values)

@@ -11,7 +11,7 @@ from oddsmith.mining.neurons import by_output, neurons_of
 from oddsmith.model.summary import Summary, printable
 from oddsmith.notes import counted, listing, names, quoted
 
-_MOST_ROWS, _MOST_DESCRIBED, _STRONGEST = 40, 3, 6
+_MOST_ROWS, _MOST_DESCRIBED, _STRONGEST = 40, 40, 6
 _HEADINGS = ["Target", "Content", "Ridge", "Loss, fitted", "Loss, holdout", "No inputs"]
 _LEGEND = (
     "The loss is the mean log loss, or the root mean square error of a continuous target. The "

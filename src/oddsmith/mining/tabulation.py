@@ -26,12 +26,16 @@ _CASES_FOR_CUTS = 2000
 _COLUMNS_AT_ONCE = 32
 
 
+def _cuts(ordered: Floats, firsts: Indices, sizes: Indices) -> Floats:
+    """Equal areas in many runs of sorted values at once: (runs, cuts), with equal cuts left in."""
+    cuts = ordered[firsts[:, None] + np.outer(sizes, np.arange(1, BUCKETS)) // BUCKETS]
+    return np.maximum(cuts, np.nextafter(ordered[firsts, None], np.inf))
+
+
 def cuts_of(values: Floats) -> Floats:
-    """(columns, cuts) for (columns, cases). Unlike `equal_areas`, it leaves equal cuts in."""
-    ordered = np.sort(values, axis=1)
-    filled = np.count_nonzero(ordered == ordered, axis=1)
-    cuts = np.take_along_axis(ordered, np.outer(filled, np.arange(1, BUCKETS)) // BUCKETS, axis=1)
-    return np.maximum(cuts, np.nextafter(ordered[:, :1], np.inf))
+    """For (columns, cases)."""
+    filled = np.count_nonzero(values == values, axis=1)
+    return _cuts(np.sort(values, axis=1).ravel(), np.arange(len(values)) * values.shape[1], filled)
 
 
 def buckets_in(values: Floats, cuts: Floats) -> NDArray[np.uint8]:
@@ -163,13 +167,6 @@ def _listed(
 
 
 def _buckets_by_slot(slots: NDArray[np.int32], values: Floats) -> Indices:
-    """As `equal_areas` would cut each slot's values, for all the slots at once."""
-    order = np.lexsort((values, slots))
-    slots, values, sizes = slots[order], values[order], np.bincount(slots)
-    firsts = (sizes.cumsum() - sizes)[slots]
-    buckets = np.zeros(len(slots), np.intp)
-    for step in range(1, BUCKETS):
-        buckets[order] += (values >= values[firsts + step * sizes[slots] // BUCKETS]) & (
-            values > values[firsts]
-        )
-    return buckets
+    _, places, sizes = np.unique(slots, return_inverse=True, return_counts=True)
+    cuts = _cuts(values[np.lexsort((values, slots))], sizes.cumsum() - sizes, sizes)
+    return np.sum([values >= cut[places] for cut in cuts.T], axis=0, dtype=np.intp)

@@ -1,6 +1,5 @@
 """Training one target: a walk from strong ridge toward none, for as long as the holdout gains."""
 
-import math
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
@@ -25,6 +24,7 @@ from oddsmith.solver.path import ridge_path
 STRENGTHS = [10 ** (1 - step / 2) for step in range(15)]
 #: The loss has levelled off once a step adds only this share to its fall.
 _LEVEL = 1e-4
+_NOTICEABLE = 3.0
 
 
 class Trained(NamedTuple):
@@ -118,10 +118,8 @@ class Trainer:
         shares = totals[met] / design.total
         start = np.log(shares[1:] / shares[0])
 
-        def baseline(rows: Design) -> float:
-            return -float(xlogy(rows.class_totals, shares).sum())
-
-        trained = self._walk(target, design, holdout, start, Block.loss, baseline)
+        bare = [-float(xlogy(rows.class_totals, shares).sum()) for rows in (design, holdout)]
+        trained = self._walk(target, design, holdout, start, Block.loss, bare)
         weights = trained.weights
         if not met.all():
             weights = _with_unmet_classes(weights, met, shares, np.array(column.shares))
@@ -150,10 +148,8 @@ class Trainer:
         def loss(block: Block, weights: Floats) -> float:
             return variance * float(block.amounts @ block.residuals(weights[0]) ** 2)
 
-        def baseline(rows: Design) -> float:
-            return variance * float(((scores[rows is holdout] - mean) ** 2).sum())
-
-        trained = self._walk(target, design, holdout, mean, loss, baseline)
+        bare = [variance * float(((own - mean) ** 2).sum()) for own in scores]
+        trained = self._walk(target, design, holdout, mean, loss, bare)
         return trained._replace(fit=replace(trained.fit, class_totals=totals.tolist()))
 
     def _untrained(self, target: Attribute, totals: Floats, held: Floats) -> Trained:
@@ -169,8 +165,10 @@ class Trainer:
         holdout: Design,
         intercepts: Any,
         loss: Callable[[Block, Floats], float],
-        baseline: Callable[[Design], float],
+        bare: list[float],
     ) -> Trained:
+        """`bare` has the summed loss with no inputs, of the fitted cases and of the holdout."""
+
         def mean_loss(rows: Design, weights: Floats) -> float:
             def total(blocks: Iterable[Block]) -> float:
                 return sum(loss(block, weights) for block in blocks)
@@ -186,18 +184,25 @@ class Trainer:
         for strength, weights in ridge_path(design, problem, best, STRENGTHS):
             if holdout.total:
                 losses.append(mean_loss(holdout, weights))
-            fall = losses[-2] - losses[-1] if len(losses) > 1 else math.inf
-            if fall > 0:
+            if len(losses) < 2 or losses[-1] < min(losses[:-1]):
                 chosen, best = strength, weights
-            if strength == STRENGTHS[-1] or (
-                losses and not fall > _LEVEL * (losses[0] - losses[-1])
-            ):
+            if strength == STRENGTHS[-1] or _has_stopped_falling(losses, holdout.total, is_number):
                 break
         else:
             stalled = True
-        own = mean_loss(design, best), baseline(design) / design.total
-        tested = (min(losses), baseline(holdout) / holdout.total) if losses else None
+        own = mean_loss(design, best), bare[0] / design.total
+        tested = (min(losses), bare[1] / holdout.total) if losses else None
         return Trained(Fit(target.subject, chosen, [], own, tested), best, [holdout.total], stalled)
+
+
+def _has_stopped_falling(losses: list[float], n_cases: float, is_squared: bool) -> bool:
+    """Under a strong ridge the weights can be so small that a rise is only chance. So none counts
+    until the walk has made some difference to the holdout's log-likelihood."""
+    if len(losses) < 2:
+        return False
+    spread = max(losses) - min(losses)
+    noticeable = _NOTICEABLE * (2 * max(losses) if is_squared else 1)
+    return n_cases * spread > noticeable and losses[-2] - losses[-1] < _LEVEL * spread
 
 
 def _with_unmet_classes(

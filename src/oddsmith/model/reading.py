@@ -13,6 +13,7 @@ from oddsmith import progress
 from oddsmith.encoding import text_types
 from oddsmith.encoding.encoding import Encoding
 from oddsmith.encoding.inputs import Input, NestedInput, NumberInput, StateInput
+from oddsmith.encoding.nested_scoring import how_to_pass, items_for
 from oddsmith.encoding.numbers import refuse_extremes
 from oddsmith.encoding.replay import EncodedBatch, Encoder
 from oddsmith.encoding.spellings import plain
@@ -22,8 +23,8 @@ from oddsmith.native import Floats
 from oddsmith.notes import counted, listing, names, quoted
 from oddsmith.solver.blocks import Block
 from oddsmith.solver.dense import Dense
-from oddsmith.tables.columns import Column, PolarsColumn
-from oddsmith.tables.frames import table_of
+from oddsmith.tables.columns import LISTS, Column, PolarsColumn
+from oddsmith.tables.frames import is_instance, table_of
 from oddsmith.tables.nesting import joined
 from oddsmith.tables.sources import read
 from oddsmith.tables.table import Batch, Table, loose
@@ -67,7 +68,7 @@ class Reader:
         if cases is not None:
             keys = [column.on[0] for column in self.tables if column.on is not None]
             data, wanted = cases.data, [*wanted, *keys, *cases.rename]
-        table = read(data, wanted)
+        table = self._one_case(data) or read(data, wanted)
         if table.decimal_mark is None:
             table = replace(table, decimal_mark=self.encoding.description.decimal_mark)
         if table.positional:
@@ -75,6 +76,23 @@ class Reader:
         for note in table.notes:
             warn(str(note))
         return table if cases is None else self._with_children(_renamed(table, cases), cases)
+
+    def _one_case(self, data: Any) -> Table | None:
+        """A row that would otherwise be taken for columns."""
+        if is_instance(data, "pandas", "Series") and any(
+            name in data.index for name in self.needed
+        ):
+            return read([data.astype(object).where(data.notna(), None).to_dict()])
+        if not isinstance(data, Mapping):
+            return None
+        tables = {loose(column.name) for column in self.tables}
+        lists = [
+            v for name, v in data.items() if loose(str(name)) in tables and isinstance(v, LISTS)
+        ]
+        is_flat = any(
+            not any(isinstance(cell, LISTS) or cell is None for cell in own) for own in lists
+        )
+        return replace(read([data]), n_rows=1) if is_flat or not data else None
 
     def _with_children(self, table: Table, cases: Cases) -> Table:
         known = {loose(column.name): column for column in self.tables}
@@ -108,13 +126,16 @@ class Reader:
             if column.name in present and table.find(column.name) is None:
                 raise DataError(
                     f"The model needs the nested table {quoted(column.name)}. Add it as a column "
-                    f"of lists, or pass Cases(data, nested={{{column.name!r}: child_table}})."
+                    f"of lists. {how_to_pass(column.name)}"
                 )
         own = dict(zip(present, table.require(present, ", which the model needs,"), strict=True))
+        remarks: list[str] = []
         columns = {
-            name: column_as_trained(table, own.get(name), trained)
+            name: column_as_trained(table, own.get(name), trained, remarks)
             for name, trained in self.encoding.by_name.items()
         }
+        for remark in remarks:
+            warn(remark)
         return Table(columns, table.n_rows, table.source)
 
     def each_block(
@@ -179,18 +200,14 @@ class Reader:
         return "take their column's mean effect"
 
 
-def column_as_trained(table: Table, name: str | None, trained: Input) -> Column:
-    if name is None:
-        column: Column = PolarsColumn(pl.repeat(None, table.n_rows, dtype=pl.Float64, eager=True))
-    elif isinstance(trained, NestedInput):
-        column = table.columns[name]
-    else:
+def column_as_trained(table: Table, name: str | None, trained: Input, remarks: list[str]) -> Column:
+    """Null throughout, if there is no name."""
+    if name is not None and not isinstance(trained, NestedInput):
         return text_types.for_scoring(table, name, trained)
-    if isinstance(trained, NestedInput):
-        from oddsmith.encoding.nested_rows import items_for
-
-        return items_for(column, trained)
-    return column
+    column = table.columns.get(name) if name is not None else None
+    if column is None:
+        column = PolarsColumn(pl.repeat(None, table.n_rows, dtype=pl.Float64, eager=True))
+    return items_for(column, trained, remarks) if isinstance(trained, NestedInput) else column
 
 
 def _renamed(table: Table, cases: Cases) -> Table:

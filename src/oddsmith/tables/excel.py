@@ -38,7 +38,7 @@ def read_excel(content: bytes, source: str, wanted: Collection[str]) -> Table:
     schema = {str(column): pl.String for column in range(len(header))}
     table = table_from_grid(header, pl.DataFrame(rows, schema=schema, orient="row"), source, ".")
     if rivals := [name for name in headers if name != chosen and headers[name][0] == matches > 0]:
-        message = f"Sheet {quoted(chosen)} of {source} was read, and {names(rivals)} left unread."
+        message = f"Sheet {quoted(chosen)} of {source} was read as this table, not {names(rivals)}."
         return replace(table, notes=(*table.notes, Note("sheet", (), message)))
     return table
 

@@ -46,14 +46,7 @@ def from_memory(data: Any) -> Table:
     if is_instance(data, "scipy.sparse", "sparray", "spmatrix"):
         return from_sparse(data)
     if isinstance(data, Mapping):
-        # Beside single values, a list is one row's nested table. So are records on their own.
-        single = [not isinstance(v, LISTS) and np.ndim(v) == 0 for v in data.values()]
-        has_records = any(
-            isinstance(v, list) and v and isinstance(v[0], dict) for v in data.values()
-        )
-        one_row = (any(single) or (has_records and len(data) == 1)) and all(
-            alone or isinstance(v, LISTS) for alone, v in zip(single, data.values(), strict=True)
-        )
+        one_row = all(not isinstance(v, list | tuple) and np.ndim(v) == 0 for v in data.values())
         return table_of((str(name), column_of([v] if one_row else v)) for name, v in data.items())
     if isinstance(data, Sequence) and data and all(isinstance(row, Mapping) for row in data):
         keys = dict.fromkeys(key for row in data for key in row)

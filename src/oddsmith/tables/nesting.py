@@ -47,15 +47,18 @@ class NestedColumn(WholeColumn, frozen=True):
 
 
 def is_list(column: Column) -> bool:
-    return column.kind == "other" and list_item(column) is not None
+    return column.kind == "other" and isinstance(type_of(column), pl.List | pl.Array)
 
 
-def list_item(column: Column) -> Any:
-    return getattr(column.rows(slice(0, 0)).series().dtype, "inner", None)
+def type_of(column: Column) -> pl.DataType:
+    return column.rows(slice(0, 0)).series().dtype
 
 
-def from_lists(name: str, column: Column) -> NestedColumn:
-    """Lists of values give a child with one column, of the same name. Records give their fields."""
+def as_nested(name: str, column: Column) -> Column:
+    """A column of lists as a nested table, and any other as it is. Lists of values give a child
+    with one column, of the same name. Records give their fields."""
+    if not is_list(column):
+        return column
     lists = column.series()
     if isinstance(lists.dtype, pl.Array):
         lists = lists.arr.to_list()
