@@ -1,4 +1,4 @@
-"""Seeded tables to fit, held as a user would hold them: an array, a pandas frame or a sparse matrix."""
+"""Seeded tables to fit, held as a user would: an array, a pandas frame or a sparse matrix."""
 
 from collections.abc import Callable
 from dataclasses import dataclass

@@ -11,7 +11,7 @@ from oddsmith.encoding.numbers import refuse_extremes
 from oddsmith.native import Floats, Indices
 from oddsmith.solver.dense import LARGEST
 from oddsmith.solver.sparse import Sparse, overlaid
-from oddsmith.tables.matrices import SparseColumn
+from oddsmith.tables.matrices import SparseColumn, SparseMatrix
 from oddsmith.tables.nesting import WholeColumn
 from oddsmith.tables.table import Batch
 
@@ -124,6 +124,8 @@ class SparseNumbers:
             matrix = sources[0].matrix  # type: ignore[attr-defined]
             lookup = np.full(matrix.by_row.shape[1], -1, np.int32)
             lookup[list(in_matrix)] = list(in_matrix.values())
+            if batch.kept is None and (whole := self._as_it_lies(matrix, batch.span, lookup)):
+                return whole
             starts, found, entries = pick(matrix.starts, matrix.columns, lookup, batch.positions())
             values = matrix.values[entries]
         else:
@@ -136,6 +138,15 @@ class SparseNumbers:
             if unseen is not None:
                 unseen[column.name, None] += count
         return Sparse(starts, self.slots[found], values)
+
+    def _as_it_lies(self, matrix: SparseMatrix, span: range, lookup: Integers) -> Sparse | None:
+        """The matrix's own values, if every one of them can be used."""
+        starts = matrix.starts[span.start : span.stop + 1]
+        own = slice(starts[0], starts[-1])
+        values = matrix.values[own]
+        if lookup.min() < 0 or not max(values.max(initial=0), -values.min(initial=0)) <= LARGEST:
+            return None
+        return Sparse(starts - starts[0], self.slots[lookup].take(matrix.columns[own]), values)
 
     def _compressed(self, batch: Batch) -> tuple[Indices, Integers, Floats]:
         rows, values = [], []

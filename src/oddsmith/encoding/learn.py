@@ -91,7 +91,9 @@ def learn_inputs(
         for name, spec in specs.items()
         if spec is None and isinstance(own := table.columns[name], SparseColumn)
     }
-    sparse, moments = sparse_moments(in_matrix, keep, weights) if in_matrix else ([], None)
+    sparse, moments = list[str](), None
+    if in_matrix:
+        sparse, moments = sparse_moments(in_matrix, table.batches(1, keep), weights)
     for name in sparse:
         del specs[name]
         details[name] = {"is_sparse": True}

@@ -15,6 +15,7 @@ from oddsmith.native import Floats, Indices
 from oddsmith.notes import counted, quoted
 from oddsmith.partitions import Partitions, row_ranges
 from oddsmith.tables.columns import Column
+from oddsmith.tables.factoring import runs_of
 from oddsmith.tables.nesting import NestedColumn
 from oddsmith.tables.table import Batch, Table
 
@@ -24,11 +25,19 @@ def by_case(
 ) -> Items:
     from oddsmith.encoding import sparse_kernels
 
-    counts = np.zeros(len(column) + 1, np.intp)
     owners, codes = np.ascontiguousarray(owners), np.ascontiguousarray(codes)
-    in_order = sparse_kernels.count_owners(owners, counts)
-    starts = counts.cumsum()  # The rows that have no case come first, and are never read.
-    if not in_order:
+    # The rows that have no case come first, and are never read.
+    starts, runs = np.zeros(len(column) + 1, np.intp), runs_of(len(owners))
+    if all(
+        runs.map(lambda run: sparse_kernels.mark_ends(owners, run.start, run.stop, starts)).parts
+    ):
+        for run in runs.parts[1:]:  # Two threads may have written for the case at their border.
+            starts[owners[run.start] + 1] = owners.searchsorted(owners[run.start], "right")
+        np.maximum.accumulate(starts, out=starts)
+    else:
+        counts = np.zeros_like(starts)
+        sparse_kernels.count_owners(owners, counts)
+        starts = counts.cumsum()
         moved = np.arange(len(owners), dtype=np.int32) if values else codes
         placed = np.empty_like(moved)
         sparse_kernels.place(owners, moved, starts - counts, placed)

@@ -1,6 +1,7 @@
 """Loops over nested rows and sparse matrices. These compile on their first use."""
 
 import numpy as np
+from numba import types
 from numpy.typing import NDArray
 
 from oddsmith.native import Floats, Indices, kernel, reads, writes
@@ -13,12 +14,21 @@ _LISTS = _INDICES, _INTEGERS, _INTEGERS, _INDICES, _INTEGERS_OUT
 
 
 @kernel(_INTEGERS, _INDICES_OUT)
-def count_owners(owners: Integers, out: Indices) -> bool:
-    """out[owner + 1] += 1, and whether the owners never fall."""
-    in_order, last = True, -1
+def count_owners(owners: Integers, out: Indices) -> None:
+    """out[owner + 1] += 1"""
     for i in range(len(owners)):
         out[np.uintp(owners[i] + 1)] += 1
-        in_order, last = in_order & (owners[i] >= last), owners[i]
+
+
+@kernel(_INTEGERS, types.intp, types.intp, _INDICES_OUT)
+def mark_ends(owners: Integers, start: int, stop: int, out: Indices) -> bool:
+    """Set out[owner + 1] to the end of that owner's rows, as far as the rows from `start` to
+    `stop` tell. Returns whether the owners never fall there, without which it means nothing."""
+    in_order = True
+    for i in range(np.uintp(start + (start == 0)), np.uintp(stop)):
+        in_order &= owners[i] >= owners[i - np.uintp(1)]
+    for i in range(np.uintp(start), np.uintp(stop if in_order else start)):
+        out[np.uintp(owners[i] + 1)] = i + np.uintp(1)
     return in_order
 
 
@@ -81,3 +91,22 @@ def tally(
                 out[np.uintp(result)] += 0.0 if is_repeat else weights[i]
                 repeats += is_repeat
     return repeats
+
+
+@kernel(
+    _INDICES, _INTEGERS, reads("float64", 1), _INDICES, reads("float64", 1), writes("float64", 2)
+)
+def column_sums(
+    starts: Indices, columns: Integers, values: Floats, rows: Indices, weights: Floats, out: Floats
+) -> None:
+    """For each column of a sparse matrix, over its entries in some rows: the weight, the sum, the
+    sum of squares, minus the least value and the greatest."""
+    for i in range(len(rows)):
+        row, weight = np.uintp(rows[i]), weights[i]
+        for entry in range(np.uintp(starts[row]), np.uintp(starts[row + np.uintp(1)])):
+            column, value = np.uintp(columns[entry]), values[entry]
+            out[column, 0] += weight
+            out[column, 1] += weight * value
+            out[column, 2] += weight * value * value
+            out[column, 3] = -value if -value > out[column, 3] else out[column, 3]
+            out[column, 4] = value if value > out[column, 4] else out[column, 4]

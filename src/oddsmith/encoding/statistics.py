@@ -6,7 +6,6 @@ from typing import Any, Self
 import numpy as np
 import polars as pl
 from msgspec import Struct
-from numpy.typing import NDArray
 
 from oddsmith.encoding import kernels
 from oddsmith.encoding.numbers import AS_IT_IS, NumberSource, refuse_extremes
@@ -198,29 +197,31 @@ def survey(
 
 
 def sparse_moments(
-    columns: Mapping[str, SparseColumn], keep: NDArray[np.bool_] | None, weights: Floats | None
+    columns: Mapping[str, SparseColumn], batches: Partitions[Batch], weights: Floats | None
 ) -> tuple[list[str], Moments]:
     """Of the columns of one matrix that are worth keeping sparse. The others need centring, or
     have nulls to fill, and are read like any column."""
+    from oddsmith.encoding.sparse_kernels import column_sums
+
     matrix = next(iter(columns.values())).matrix
-    (n_rows, width), places, values = matrix.by_row.shape, matrix.columns, matrix.values
-    amounts, whole = None, float(n_rows)
-    if keep is not None or weights is not None:
-        by_row = np.where(True if keep is None else keep, 1.0 if weights is None else weights, 0.0)
-        amounts, whole = by_row.repeat(np.diff(matrix.starts)), float(by_row.sum())
-        values = np.where(amounts > 0, values, 0.0)
-    places = places.astype(np.intp)
+
+    def look(batch: Batch) -> Floats:
+        own = np.ones(len(batch)) if weights is None else batch.select(weights)
+        sums = np.zeros((matrix.by_row.shape[1] + 1, 5))
+        column_sums(matrix.starts, matrix.columns, matrix.values, batch.positions(), own, sums)
+        sums[-1, 0] = own.sum()
+        return sums
+
+    def combine(a: Floats, b: Floats) -> Floats:
+        return np.hstack([a[:, :3] + b[:, :3], np.maximum(a[:, 3:], b[:, 3:])])
+
     with np.errstate(all="ignore"):
-        weighted = values if amounts is None else amounts * values
-        filled, sums, squares = (
-            np.bincount(places, terms, width) for terms in (amounts, weighted, weighted * values)
-        )
-        ends = np.zeros((2, width))
-        np.maximum.at(ends[0], places, -values)
-        np.maximum.at(ends[1], places, values)
-        means, nothing = sums / whole, np.zeros(width)
+        found = batches.reduce(look, combine).T
+        (filled, sums, squares), ends, whole = found[:3], found[3:], found[0, -1]
+        means, nothing = sums / whole, np.zeros(len(sums))
         table = np.array([nothing + whole, means, squares - sums * means, nothing, nothing])
-    is_sparse = ((filled < _SPARSE_SHARE * whole) & (ends.max(axis=0) <= LARGEST)).tolist()
+    is_tame = (ends.max(axis=0) <= LARGEST) & ~np.isnan(sums)
+    is_sparse = ((filled < _SPARSE_SHARE * whole) & is_tame).tolist()
     chosen = {name: column.index for name, column in columns.items() if is_sparse[column.index]}
     own = list(chosen.values())
     return list(chosen), Moments(table[:, own], np.zeros((len(own), 0)), ends[:, own])

@@ -9,7 +9,6 @@ import numpy as np
 
 from oddsmith.encoding.statistics import Scan
 from oddsmith.mining.parameters import Parameters
-from oddsmith.native import Indices
 from oddsmith.partitions import Partitions
 
 SCORED_CASES = 100_000
@@ -33,7 +32,7 @@ class Draw:
         # NumPy promises that these raw bits, unlike its distributions, never change.
         bits = np.random.PCG64(seed).random_raw((count + 1) // 2)
         self._lots = bits.astype("<u8", copy=False).view("<u4")[:count]
-        self._runs = Partitions(list(pairwise(starts)))
+        self._runs = list(pairwise(starts))
 
     def fitted(self) -> Partitions[Scan]:
         return self._cases(self.n_fitted, lowest=True)
@@ -52,18 +51,12 @@ class Draw:
             np.uint32(np.clip((count + side) / self.n_cases * 2**32, 0, 2**32 - 1))
             for side in (-margin, margin)
         )
-        chosen = np.empty(self.n_cases, bool)
-
-        def mark(run: tuple[int, int]) -> Indices:
-            np.less(own := lots[slice(*run)], low, out=chosen[slice(*run)])
-            return run[0] + np.flatnonzero(own - low <= high - low)
-
-        near = np.concatenate(self._runs.map(mark).parts)
+        chosen, near = lots < low, np.flatnonzero(lots - low <= high - low)
         order = np.argsort(lots[near].astype(np.int64) * len(near) + np.arange(len(near)))
         chosen[near[order[: count - np.count_nonzero(chosen)]]] = True
 
         def subset(index: int) -> Scan:
-            own = chosen[slice(*self._runs.parts[index])]
+            own = chosen[slice(*self._runs[index])]
             return self.scans.parts[index].subset(np.flatnonzero(own == lowest))
 
         scans = Partitions(range(len(self.scans.parts))).map(subset)

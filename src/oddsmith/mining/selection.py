@@ -9,7 +9,7 @@ from scipy.special import entr, gammaln
 
 from oddsmith.encoding.inputs import Input, NestedInput, NumberInput, StateInput
 from oddsmith.encoding.statistics import Scan
-from oddsmith.mining.attributes import Attribute, Observed
+from oddsmith.mining.attributes import Attribute, Observed, attributes_of
 from oddsmith.mining.tabulation import Tabulation, buckets_in, cuts_of
 from oddsmith.native import Floats, Indices
 from oddsmith.partitions import Partitions
@@ -52,11 +52,11 @@ def input_scores(
     owners, totals = table.owners[seen], totals[seen]
     n_states = np.bincount(owners, minlength=table.n_attributes)
     firsts = dict(zip((column.name for column in columns), np.cumsum([0, *sizes]), strict=False))
+    predicted = {target.column.name for target in targets}
     keys = {
-        column.name: np.array(
-            [i.key for i in column.items] if isinstance(column, NestedInput) else [-1]
-        )
+        column.name: np.array([own.subject[1] for own in attributes_of([column])])
         for column in columns
+        if column.name in predicted
     }
     scores = np.full(table.n_attributes, -np.inf)
     for target in targets:
@@ -67,7 +67,7 @@ def input_scores(
         gains = _bdeu(np.array([*counts, totals - sum(counts)]), owners, n_states)
         gains -= _bdeu(classes[classes > 0, None], np.zeros(1, np.intp), np.ones(1, np.intp))
         name, key = target.subject
-        if name in firsts:
+        if name in keys:
             gains[firsts[name] + np.flatnonzero(keys[name] == key)] = -np.inf
         if others:
             np.maximum(scores, gains, out=scores)

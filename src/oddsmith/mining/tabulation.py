@@ -6,11 +6,13 @@ A number counts as its bucket, of five with equal areas.
 from typing import Any
 
 import numpy as np
+from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from oddsmith.encoding import kernels
 from oddsmith.encoding.inputs import Input, NestedInput, NumberInput, StateInput
-from oddsmith.encoding.items import ItemCoder, SparseNumbers
+from oddsmith.encoding.items import ItemCoder, Items, SparseNumbers
+from oddsmith.encoding.nested_rows import tally
 from oddsmith.encoding.numbers import AS_IT_IS
 from oddsmith.encoding.spellings import Matcher
 from oddsmith.encoding.statistics import Scan
@@ -76,19 +78,36 @@ class _Listed:
         return np.concatenate([counts, len(cases) - np.bincount(self._owners, counts, self._size)])
 
 
+class _Keys:
+    """The keys of a nested table without values: that each is there, and then that it is not."""
+
+    def __init__(self, column: NestedInput, scans: Partitions[Scan], first: int) -> None:
+        items = scans.parts[0].batch.table.columns[column.name]
+        assert isinstance(items, Items)
+        self.items = replace(items, lookup=ItemCoder(column, 0).wanted[items.lookup])
+        self.rows = np.concatenate([scan.batch.positions() for scan in scans.parts])
+        self.owners = np.tile(first + np.arange(len(column.items)), 2)
+
+    def counts(self, cases: Indices) -> Floats:
+        counts, _ = tally(self.items, len(self.owners) // 2, self.rows[cases], np.ones(len(cases)))
+        return np.concatenate([counts, len(cases) - counts])
+
+
 class Tabulation:
     """Attributes are numbered as `attributes_of` lists them."""
 
     def __init__(self, columns: list[Input], scans: Partitions[Scan]) -> None:
         self.scans, self.n_cases = scans, sum(len(scan.batch) for scan in scans.parts)
-        self._groups: list[_Coded | _Listed] = []
+        self._groups: list[_Coded | _Listed | _Keys] = []
         discrete: dict[int, StateInput] = {}
         dense: dict[int, NumberInput] = {}
         sparse: dict[int, NumberInput] = {}
         first = 0
         for column in columns:
             if isinstance(column, NestedInput):
-                self._groups.append(self._items(column, first))
+                self._groups.append(
+                    self._values(column, first) if column.values else _Keys(column, scans, first)
+                )
                 first += len(column.items)
                 continue
             if isinstance(column, StateInput):
@@ -140,14 +159,13 @@ class Tabulation:
         rows = rows.where(rows.values != 0)
         return _listed(rows, np.arange(len(columns)), np.ones(len(columns), bool), list(columns))
 
-    def _items(self, column: NestedInput, first: int) -> _Listed:
+    def _values(self, column: NestedInput, first: int) -> _Listed:
         coder, size = ItemCoder(column, 0), len(column.items)
         rows = stacked(self.scans.map(lambda scan: coder(scan.batch)).parts)
         owners = np.arange(size).repeat(np.diff(coder.bounds))
-        is_number = np.zeros(len(owners), bool)
-        if column.values:  # The first slot of an item only repeats the others.
-            rows = rows.where(rows.slots != coder.bounds[owners[rows.slots]])
-            is_number = np.array([item.spread is not None for item in column.items])[owners]
+        # The first slot of an item only repeats the others.
+        rows = rows.where(rows.slots != coder.bounds[owners[rows.slots]])
+        is_number = np.array([item.spread is not None for item in column.items])[owners]
         return _listed(rows, owners, is_number, range(first, first + size))
 
 

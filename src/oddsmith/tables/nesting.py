@@ -8,9 +8,9 @@ from numpy.typing import NDArray
 
 from oddsmith.errors import DataError
 from oddsmith.notes import counted, quoted
-from oddsmith.partitions import Partitions, row_ranges, split
+from oddsmith.partitions import Partitions, split
 from oddsmith.tables.columns import Column, Kind, PolarsColumn, Selection
-from oddsmith.tables.factoring import positions_in
+from oddsmith.tables.factoring import positions_in, runs_of
 from oddsmith.tables.frames import from_memory
 from oddsmith.tables.interpret import interpret
 from oddsmith.tables.table import Table
@@ -101,7 +101,8 @@ def joined(name: str, cases: Table, child: Table, on: tuple[str, str]) -> Nested
     if column.kind != "text" and keys.dtype.is_integer() and len(keys):
         numbers = column.in_place()
         low, high = (int(end) for end in (keys.min(), keys.max()))  # type: ignore[arg-type]
-        if numbers is not None and numbers.dtype.kind == "i" and high - low < 8 * len(keys):
+        is_compact = high - low < 8 * len(keys) and max(-low, high) < 2**62
+        if numbers is not None and numbers.dtype.kind == "i" and is_compact:
             return NestedColumn(name, cases.n_rows, child, _looked_up(keys, numbers, low, high), on)
 
     # The rows of a case usually lie together, and then only the first needs looking up.
@@ -118,15 +119,15 @@ def joined(name: str, cases: Table, child: Table, on: tuple[str, str]) -> Nested
 
 
 def _looked_up(keys: pl.Series, references: NDArray[Any], low: int, high: int) -> Owners:
-    positions = np.full(high - low + 3, -1, np.int32)  # with room for all below, and all above
-    positions[keys.to_numpy().astype(np.int64) - (low - 1)] = np.arange(len(keys))
-    owners = np.empty(len(references), np.int32)
+    from oddsmith.tables.kernels import look_up
 
-    def look_up(rows: range) -> None:
-        run = slice(rows.start, rows.stop)
-        positions.take(references[run] - np.int64(low - 1), mode="clip", out=owners[run])
-
-    Partitions(row_ranges(len(references), 1)).map(look_up)
+    positions, owners = np.full(high - low + 2, -1, np.int32), np.empty(len(references), np.int32)
+    positions[keys.to_numpy().astype(np.int64) - low] = np.arange(len(keys), dtype=np.int32)
+    runs_of(len(references)).map(
+        lambda run: look_up(
+            np.ascontiguousarray(references[run], np.int64), low, positions, owners[run]
+        )
+    )
     return owners
 
 
