@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test check benchmark
+.PHONY: demo test check benchmark benchmark-mining
 
 demo: $(VENV)/has-base
 	mkdir -p build/demo
@@ -22,6 +22,9 @@ check: $(VENV)/has-dev
 # OpenBLAS should pick the kernels for this processor itself.
 benchmark: $(VENV)/has-benchmark
 	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python benchmarks/run.py $(WORKLOADS)
+
+benchmark-mining: $(VENV)/has-benchmark
+	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python benchmarks/mining.py $(JOBS)
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

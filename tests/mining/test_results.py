@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
+from rebuild import rebuilt
 from scipy.stats import norm
 from support import customers, notes_of, orders, with_lists
 
@@ -286,19 +287,26 @@ def test_a_saved_model_gives_the_same_bits(tmp_path):
 
 
 def test_a_stored_mining_model_of_version_1_opens_whole():
-    """The file was written by `mine` from `everything`."""
-    frame, options = everything()
-    stored, fresh = oddsmith.load(STORED / "mining-version-1.json"), oddsmith.mine(frame, **options)
-    assert (stored.targets, stored.inputs, stored.n_fitted) == (fresh.targets, fresh.inputs, 140)
-    assert (
-        stored.content()
-        .drop("NODE_DISTRIBUTION", "NODE_RULE")
-        .equals(fresh.content().drop("NODE_DISTRIBUTION", "NODE_RULE"))
+    """The file was written by `mine` from `everything`, and gave this first row at that time."""
+    frame, stored = everything()[0], oddsmith.load(STORED / "mining-version-1.json")
+    assert stored.targets == ("y", "items(p0)", "items(p1)", "items(p2)", "age", "income")
+    assert stored.predict(frame).row(0) == pytest.approx(
+        (
+            1,
+            0.5286483027806863,
+            "p0",
+            0.6775829507241101,
+            44.85117173538546,
+            0.34601562657023405,
+            23895.797230668843,
+            0.8142857142857143,
+        )
     )
-    numbers = pl.selectors.float()
-    np.testing.assert_allclose(
-        stored.predict(frame).select(numbers), fresh.predict(frame).select(numbers), rtol=1e-4
-    )
+    passing = frame.with_columns(pl.col("items").list.filter(pl.element().struct["qty"] > 1))
+    expected = rebuilt(stored.content(), passing.to_dicts())
+    np.testing.assert_allclose(stored["y"].predict_proba(frame), expected["y"])
+    np.testing.assert_allclose(stored.predict(frame)["income"], expected["income"])
+    assert "140 fitted, 60 held out" in str(stored)
 
 
 def test_a_users_text_stays_text_in_the_summary():

@@ -13,7 +13,7 @@ from oddsmith.encoding.response import Mask
 from oddsmith.encoding.spellings import Matcher
 from oddsmith.native import Floats, Indices
 from oddsmith.notes import counted, quoted
-from oddsmith.partitions import Partitions, row_ranges
+from oddsmith.partitions import Partitions, split
 from oddsmith.tables.columns import Column
 from oddsmith.tables.factoring import runs_of
 from oddsmith.tables.nesting import NestedColumn
@@ -33,7 +33,7 @@ def by_case(
     ):
         for run in runs.parts[1:]:  # Two threads may have written for the case at their border.
             starts[owners[run.start] + 1] = owners.searchsorted(owners[run.start], "right")
-        np.maximum.accumulate(starts, out=starts)
+        sparse_kernels.carry_forward(starts)
     else:
         counts = np.zeros_like(starts)
         sparse_kernels.count_owners(owners, counts)
@@ -57,7 +57,7 @@ def tally(items: Items, n_keys: int, cases: Indices, amounts: Floats) -> tuple[F
         )
         return sums
 
-    sums = Partitions(row_ranges(len(cases), 1)).reduce(count)
+    sums = Partitions(split(len(cases), min(8, len(cases) // 10_000))).reduce(count)
     return sums[:-1], int(sums[-1])
 
 

@@ -47,7 +47,12 @@ def input_scores(
     columns: list[Input], sizes: list[int], targets: list[Attribute], scans: Partitions[Scan]
 ) -> Floats:
     table, observed = Tabulation(columns, scans), Observed(targets, scans)
-    totals = table.counts(np.arange(table.n_cases))
+    # The first target's classes give the totals. After that, the commonest needs no counting.
+    states = _states(observed, targets[0])
+    counted = {
+        k: table.counts(np.flatnonzero(states == k)) for k in np.flatnonzero(np.bincount(states))
+    }
+    totals = np.sum(list(counted.values()), axis=0)
     seen = np.flatnonzero(totals)
     owners, totals = table.owners[seen], totals[seen]
     n_states = np.bincount(owners, minlength=table.n_attributes)
@@ -63,7 +68,9 @@ def input_scores(
         states = _states(observed, target)
         classes = np.bincount(states)
         *others, _ = (k for k in classes.argsort() if classes[k])
-        counts = [table.counts(np.flatnonzero(states == k))[seen] for k in others]
+        if target is not targets[0]:
+            counted = {k: table.counts(np.flatnonzero(states == k)) for k in others}
+        counts = [counted[k][seen] for k in others]
         gains = _bdeu(np.array([*counts, totals - sum(counts)]), owners, n_states)
         gains -= _bdeu(classes[classes > 0, None], np.zeros(1, np.intp), np.ones(1, np.intp))
         name, key = target.subject
@@ -78,10 +85,10 @@ def _bdeu(counts: NDArray[np.number], owners: Indices, n_states: Indices) -> Flo
     """Of each attribute, from (classes, states) of counts, with an equivalent sample size of 1."""
     by_state = 1 / n_states[owners]
     by_cell = by_state / len(counts)
-    widths, places = np.unique(n_states, return_inverse=True)
+    widths = np.arange(1, n_states.max() + 1)
     priors = gammaln(1 / widths) - len(counts) * gammaln(1 / (widths * len(counts)))
     terms = gammaln(by_cell + counts).sum(axis=0) - gammaln(by_state + counts.sum(axis=0))
-    return np.bincount(owners, terms, len(n_states)) + (widths * priors)[places]
+    return np.bincount(owners, terms, len(n_states)) + np.append(0, widths * priors)[n_states]
 
 
 def _states(observed: Observed, target: Attribute) -> NDArray[np.integer]:
@@ -93,6 +100,8 @@ def _states(observed: Observed, target: Attribute) -> NDArray[np.integer]:
 
 def _best(scores: Floats, most: int) -> NDArray[np.bool_]:
     """Of scores that are equal but for rounding, the earlier is kept."""
-    chosen = np.zeros(len(scores), bool)
-    chosen[np.argsort(-scores.astype(np.float32), kind="stable")[:most]] = True
+    rounded = scores.astype(np.float32)
+    last = np.sort(rounded)[-most]
+    chosen = rounded > last
+    chosen[np.flatnonzero(rounded == last)[: most - np.count_nonzero(chosen)]] = True
     return chosen

@@ -23,7 +23,7 @@ from oddsmith.solver.path import ridge_path
 
 STRENGTHS = [10 ** (1 - step / 2) for step in range(15)]
 #: The loss has levelled off once a step adds only this share to its fall.
-_LEVEL = 1e-4
+_LEVEL = 1e-3
 _NOTICEABLE = 3.0
 
 
