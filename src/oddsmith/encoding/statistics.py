@@ -129,7 +129,7 @@ class Scan:
                 ends = np.array([-np.fmin.reduce(values[1:], 1), np.fmax.reduce(values[1:], 1)])
             parts.append(Moments(sums, values[1:, ::stride].copy(), ends))
         moments = Moments.pooled(parts)
-        for position in np.flatnonzero(dense.wild > moments.sums[4]):
+        for position in (dense.wild > moments.sums[4]).nonzero()[0]:
             refuse_extremes(batch, names[position])
         return moments
 

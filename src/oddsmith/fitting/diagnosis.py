@@ -93,7 +93,7 @@ def evident_separation(ground: Groundwork, response: Response) -> Separation | N
         np.flatnonzero(counts.any(axis=0) & ~counts.all(axis=0)).tolist() if counts.size else []
     )
     # A sparse slot whose values have one sign separates like a state.
-    signs, one_sided = ground.sparse_counts > 0, []
+    signs, one_sided = ground.sparse_counts, []
     if signs.size:
         lacks = (signs[0].any(axis=0) != signs[1].any(axis=0)) & ~signs.any(axis=0).all(axis=0)
         one_sided = np.flatnonzero(lacks).tolist()

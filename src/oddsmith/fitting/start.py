@@ -46,7 +46,7 @@ class Groundwork(Struct, frozen=True):
 def prepare(design: Design, encoding: Encoding, learned: Learned, outcomes: Outcomes) -> Groundwork:
     layout, candidates = design.layout, encoding.term_slots()
     counts, signs = class_counts(design), sparse_counts(design)
-    listed = signs.sum(axis=(0, 1))
+    listed = signs.sum(axis=(0, 1)) if signs.size else signs[0, 0]
     weights = np.zeros((design.n_classes - 1, layout.n_slots))
     weights[:, 0], null_log_likelihood = _null_model(design, encoding, outcomes)
     if not encoding.intercept:

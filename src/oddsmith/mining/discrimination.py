@@ -17,7 +17,7 @@ from oddsmith.encoding.spellings import Matcher, plain, truth
 from oddsmith.errors import DataError
 from oddsmith.mining.network import Network
 from oddsmith.mining.neurons import Neurons, neurons_of
-from oddsmith.mining.predictions import Scoring
+from oddsmith.mining.scoring import Scoring
 from oddsmith.native import Floats
 from oddsmith.notes import names, quoted
 from oddsmith.solver.blocks import Block

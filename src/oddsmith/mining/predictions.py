@@ -1,24 +1,19 @@
-"""Scoring cases: the likeliest values, histograms, and the ranked keys of nested tables."""
-
-from collections.abc import Iterable, Sequence
-from typing import Any
+"""What is worked out for each block of cases: a target's outputs, or a nested table's best keys."""
 
 import numpy as np
 import polars as pl
-from msgspec.structs import replace
 from scipy.special import expit, logit
 
 from oddsmith.encoding.buckets import midpoints_of
 from oddsmith.encoding.inputs import NestedInput, NumberInput, StateInput
-from oddsmith.encoding.items import Items, pick
-from oddsmith.encoding.nested_scoring import how_to_pass
-from oddsmith.errors import DataError, LimitError, warn
+from oddsmith.encoding.items import pick
+from oddsmith.errors import LimitError
 from oddsmith.mining.attributes import Attribute
 from oddsmith.mining.network import Network
-from oddsmith.model.reading import column_as_trained
+from oddsmith.mining.scoring import Scoring
 from oddsmith.native import Floats, Indices
-from oddsmith.notes import names, quoted
-from oddsmith.solver.blocks import BLOCK_CELLS, Block
+from oddsmith.notes import quoted
+from oddsmith.solver.blocks import Block
 from oddsmith.tables.columns import MICROSECONDS_PER_DAY, series_of
 
 MOST_RESULT_ROWS = 200_000_000
@@ -87,7 +82,7 @@ class Ranking:
     case's keys are -1."""
 
     def __init__(
-        self, scoring: "Scoring", column: NestedInput, top: int | None, exclusive: bool
+        self, scoring: Scoring, column: NestedInput, top: int | None, exclusive: bool
     ) -> None:
         network, typed = scoring.network, scoring.typed
         self.column, self.items = column, scoring.held(column) if exclusive else None
@@ -155,82 +150,3 @@ def _highest(scores: Floats, top: int) -> tuple[Indices, Floats]:
         best[:, rank] = own = scores.argmax(axis=1)
         found[:, rank], scores[rows, own] = scores[rows, own], -np.inf
     return best, found
-
-
-class Scoring:
-    """One table's rows, read for some of the targets."""
-
-    def __init__(
-        self,
-        network: Network,
-        data: Any,
-        targets: Sequence[Attribute | NestedInput],
-        quiet: bool = False,
-    ) -> None:
-        self.network, reader = network, network.reader
-        self.table = table = reader.read(data)
-        needed = list(network.encoding.by_name)
-        if len(targets) == 1 and isinstance(targets[0], Attribute) and targets[0].item is None:
-            needed = [name for name in needed if name != targets[0].name]
-        self.present = [name for name in needed if table.find(name) is not None]
-        absent = [name for name in needed if table.find(name) is None]
-        if absent and table.columns and not quiet:
-            self._report(absent)
-        self.typed = reader.as_trained(table, self.present)
-
-    def held(self, column: NestedInput) -> Items:
-        """The keys that the cases have, whether or not a nested filter passes them."""
-        items = self.typed.columns.get(column.name)
-        if items is None or column.filter is not None:
-            remarks: list[str] = []
-            bare = replace(column, filter=None)
-            items = column_as_trained(self.table, self.table.find(column.name), bare, remarks)
-            for remark in remarks if column.name not in self.present and not column.filter else ():
-                warn(remark)
-        assert isinstance(items, Items)
-        return items
-
-    def _report(self, absent: list[str]) -> None:
-        mined, table = self.network.mined, self.table
-        if not any(map(table.find, [*mined.usages, *filter(None, [mined.key])])):
-            raise DataError(
-                f"None of the model's inputs is in {table.source}. The model has {names(absent)}, "
-                f"and the columns here are {names(table.columns)}."
-            )
-        nested = [column.name for column in self.network.encoding.nested if column.name in absent]
-        message = (
-            f"Inputs that are absent from {table.source} are read as null: {names(absent, 30)}."
-        )
-        warn(" ".join([message, *map(how_to_pass, nested[:1])]))
-
-    def run(self, consumers: Sequence[Outputs | Ranking]) -> None:
-        def consume(block: Block, rows: slice) -> None:
-            for consumer in consumers:
-                consumer(block, rows)
-
-        width = max(consumer.width for consumer in consumers)
-        most_rows = max(1, 4 * BLOCK_CELLS // width)
-        self.network.reader.each_block(self.typed, self.present, consume, width, None, most_rows)
-
-    def with_kept(
-        self, results: pl.DataFrame, keep: str | Iterable[str], by_row: bool = False
-    ) -> pl.DataFrame:
-        """Put some of the table's own columns first. Results `by_row` have a column `row`."""
-        kept = self.table.require([keep] if isinstance(keep, str) else keep, ", named in `keep`,")
-        labels = [
-            f"{name}_actual" if name in self.network.predictable and not by_row else name
-            for name in kept
-        ]
-        if clashes := [
-            name for name in labels if name in results.columns or labels.count(name) > 1
-        ]:
-            raise DataError(
-                f"The kept column {names(clashes)} has the name of a result. Rename it."
-            )
-        own = [
-            self.table.columns[n].series().alias(label)
-            for n, label in zip(kept, labels, strict=True)
-        ]
-        if by_row:
-            own = [series.gather(results["row"]) for series in own]
-        return pl.DataFrame([*own, *results])

@@ -11,7 +11,8 @@ from oddsmith.encoding.inputs import NestedInput, NumberInput
 from oddsmith.errors import DataError
 from oddsmith.mining.attributes import Attribute
 from oddsmith.mining.network import Network
-from oddsmith.mining.predictions import Outputs, Ranking, Scoring, values_of
+from oddsmith.mining.predictions import Outputs, Ranking, values_of
+from oddsmith.mining.scoring import Scoring
 from oddsmith.notes import names, quoted
 
 #: It reproduces every adjusted probability that Microsoft published.
