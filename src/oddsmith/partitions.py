@@ -24,6 +24,8 @@ PARTITION_CELLS = 4_000_000
 MOST_ROWS = 65_000  # so that a partition's distinct values can be numbered in 16 bits
 FEWEST_ROWS_TO_SPLIT = 16_384
 
+_worker = threading.local()
+
 
 class Partitions(Struct, Generic[Part], frozen=True):
     """Partitions held in this process, worked on by a pool of threads."""
@@ -46,7 +48,8 @@ class Partitions(Struct, Generic[Part], frozen=True):
 
     def _results(self, function: Callable[[Part], Result]) -> Iterator[Result]:
         threads = thread_count()
-        if threads == 1:
+        # A task that waited for others in its own pool could wait for ever.
+        if threads == 1 or getattr(_worker, "is_one", False):
             yield from map(function, self.parts)
             return
         # Only a few results wait at a time: one of them can be as large as a Hessian.
@@ -90,7 +93,7 @@ def thread_count() -> int:
 
 @cache
 def _pool(threads: int) -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(threads, thread_name_prefix="oddsmith")
+    return ThreadPoolExecutor(threads, "oddsmith", lambda: setattr(_worker, "is_one", True))
 
 
 @cache

@@ -1,5 +1,6 @@
 """Each parameter, flag and usage changes the model as documented."""
 
+import pickle
 import subprocess
 import sys
 from collections import Counter
@@ -101,12 +102,15 @@ def test_the_seed_is_the_same_in_every_process(tmp_path, monkeypatch):
     assert float(printed) == mine(name="n").holdout_loss["y"]
 
 
-def test_threads_change_no_bit(monkeypatch):
+@pytest.mark.parametrize("predict", ["y", "items"])
+def test_threads_change_no_bit(predict, monkeypatch):
+    """The lines are many enough, and so are the keys as targets, for the threads to share."""
     cases, lines = orders(90_000, keys=12)
-    columns, results = {"items": Nested(lines, key="item", on="order")}, []
-    for threads in "125":
+    lines = lines if predict == "y" else lines.sample(fraction=1, shuffle=True, seed=0)
+    columns, results = {"items": Nested(lines, "item", "order", "qty")}, []
+    for threads in "127":
         monkeypatch.setenv("ODDSMITH_THREADS", threads)
-        results.append(weights(mine(cases, columns=columns, maximum_input_attributes=9)))
+        results.append(pickle.dumps(mine(cases, predict, columns, maximum_input_attributes=9)))
     assert results[0] == results[1] == results[2]
 
 

@@ -13,7 +13,7 @@ from oddsmith.encoding.response import Mask
 from oddsmith.encoding.spellings import Matcher
 from oddsmith.native import Floats, Indices
 from oddsmith.notes import counted, quoted
-from oddsmith.partitions import Partitions, split
+from oddsmith.partitions import Partitions, split, thread_count
 from oddsmith.tables.columns import Column
 from oddsmith.tables.factoring import runs_of
 from oddsmith.tables.nesting import NestedColumn
@@ -35,14 +35,25 @@ def by_case(
             starts[owners[run.start] + 1] = owners.searchsorted(owners[run.start], "right")
         sparse_kernels.carry_forward(starts)
     else:
-        counts = np.zeros_like(starts)
-        sparse_kernels.count_owners(owners, counts)
-        starts = counts.cumsum()
         moved = np.arange(len(owners), dtype=np.int32) if values else codes
-        placed = np.empty_like(moved)
-        sparse_kernels.place(owners, moved, starts - counts, placed)
+        starts, placed = _sorted_by_owner(owners, moved, len(column))
         codes, values = codes[placed] if values else placed, [cells[placed] for cells in values]
     return Items(column.name, len(column), starts, codes, lookup, tuple(values))
+
+
+def _sorted_by_owner(owners: Integers, values: Integers, n_cases: int) -> tuple[Indices, Integers]:
+    """Where each case's values start, and the values. Within a case they keep their order."""
+    from oddsmith.encoding.sparse_kernels import count_owners, place
+
+    runs = split(len(owners), min(thread_count(), len(owners) // (n_cases + 100_000)))
+    parts = Partitions([(i, slice(run.start, run.stop)) for i, run in enumerate(runs)])
+    counts, out = np.zeros((len(runs), n_cases + 1), np.intp), np.empty_like(values)
+    parts.map(lambda part: count_owners(owners[part[1]], counts[part[0]]))
+    ends = cursors = counts.sum(axis=0).cumsum()
+    for own in counts[::-1]:  # Each run's counts become the places at which it starts to write.
+        cursors = np.subtract(cursors, own, out=own)
+    parts.map(lambda part: place(owners[part[1]], values[part[1]], counts[part[0]], out))
+    return ends, out
 
 
 def tally(items: Items, n_keys: int, cases: Indices, amounts: Floats) -> tuple[Floats, int]:

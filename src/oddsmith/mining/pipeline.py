@@ -107,10 +107,8 @@ def train(structure: Structure, settings: Parameters, name: str, notes: list[Not
         unseen_is_missing=True,
     )
     encoding = Encoding(description)
-    trainer, results = Trainer(encoding, targets, draw.fitted(), draw.held_out()), []
-    for number, target in enumerate(targets, 1):
-        progress.stage(f"Training target {number:,} of {len(targets):,}")
-        results.append(trainer.train(target))
+    progress.stage("Training")
+    results = Trainer(encoding, targets, draw.fitted(), draw.held_out()).train_all()
     notes += remarks.on_training(targets, results, draw)
 
     by_name = constants | {column.name: column for column in learned.inputs}

@@ -63,22 +63,28 @@ def input_scores(
         for column in columns
         if column.name in predicted
     }
-    scores = np.full(table.n_attributes, -np.inf)
-    for target in targets:
+
+    def gains_for(target: Attribute) -> Floats:
         states = _states(observed, target)
         classes = np.bincount(states)
         *others, _ = (k for k in classes.argsort() if classes[k])
-        if target is not targets[0]:
-            counted = {k: table.counts(np.flatnonzero(states == k)) for k in others}
-        counts = [counted[k][seen] for k in others]
+        if not others:
+            return np.full(table.n_attributes, -np.inf)
+        counts = [
+            (counted[k] if target is targets[0] else table.counts(np.flatnonzero(states == k)))[
+                seen
+            ]
+            for k in others
+        ]
         gains = _bdeu(np.array([*counts, totals - sum(counts)]), owners, n_states)
         gains -= _bdeu(classes[classes > 0, None], np.zeros(1, np.intp), np.ones(1, np.intp))
         name, key = target.subject
         if name in keys:
             gains[firsts[name] + np.flatnonzero(keys[name] == key)] = -np.inf
-        if others:
-            np.maximum(scores, gains, out=scores)
-    return np.where(n_states > 1, scores, -np.inf)
+        return gains
+
+    best = Partitions(targets).reduce(gains_for, lambda a, b: np.maximum(a, b))
+    return np.where(n_states > 1, best, -np.inf)
 
 
 def _bdeu(counts: NDArray[np.number], owners: Indices, n_states: Indices) -> Floats:

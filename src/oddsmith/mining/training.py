@@ -1,6 +1,6 @@
 """Training one target: a walk from strong ridge toward none, for as long as the holdout gains."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,7 +15,7 @@ from oddsmith.encoding.statistics import Scan
 from oddsmith.mining.attributes import Attribute, Observed
 from oddsmith.mining.fits import Fit, Ownership, marginal
 from oddsmith.native import Floats
-from oddsmith.partitions import Partitions
+from oddsmith.partitions import Partitions, thread_count
 from oddsmith.solver.blocks import NO_LABELS, Block
 from oddsmith.solver.design import Design, regrouped
 from oddsmith.solver.objective import Problem
@@ -84,6 +84,7 @@ class Trainer:
         fitted: Partitions[Scan],
         held_out: Partitions[Scan],
     ) -> None:
+        self.targets = targets
         encoder, self.ownership = Encoder(encoding), Ownership(encoding)
         self.fitted = _Cases(encoder, fitted, targets, regroup=True)
         self.held_out = _Cases(encoder, held_out, targets, regroup=False)
@@ -94,7 +95,13 @@ class Trainer:
         self.variances[0] = 0.0
         self.slots = np.array(encoding.symmetric_slots())
 
-    def train(self, target: Attribute) -> Trained:
+    def train_all(self) -> Sequence[Trained]:
+        """The threads share out many targets, or else the cases of each. The bits are the same."""
+        if len(self.targets) < 2 * thread_count():
+            return list(map(self._train, self.targets))
+        return Partitions(self.targets).map(self._train).parts
+
+    def _train(self, target: Attribute) -> Trained:
         column = target.scalar
         if isinstance(column, NumberInput):
             return self._continuous(target, column)

@@ -109,7 +109,7 @@ def subsample(
     wanted = np.maximum(ROWS_PER_COEFFICIENT / 2, scarce * min(1000, size / (1 + scarce.sum())))
     by_state = wanted / np.where(counts > 0, counts, np.inf)
 
-    by_slot = ROWS_PER_COEFFICIENT / np.maximum(listed, 1)
+    by_slot = np.maximum(ROWS_PER_COEFFICIENT / np.maximum(listed, 1) - size / design.n_rows, 0)
 
     def draw(part: Part) -> list[Block]:
         chances = by_class.take(part.labels)
@@ -120,10 +120,10 @@ def subsample(
             chances += ROWS_PER_COEFFICIENT * np.concatenate(shares)
         chances *= part.amounts
         if part.sparse is not None:
-            holders, listed_slots, *_ = part.sparse.by_entry
-            extra = np.zeros(len(chances))
-            np.maximum.at(extra, holders, by_slot[listed_slots])
-            chances += extra
+            from oddsmith.solver.sparse_kernels import add_logits
+
+            holders, own, _, top = part.sparse.by_entry
+            add_logits(holders, own, np.ones(len(own)), top, 0, by_slot[None], chances[None])
         lots = np.random.default_rng(part.first_row).random(len(chances))
         rows = np.flatnonzero(lots < chances)
         amounts = part.amounts[rows] / np.minimum(chances[rows], 1)
