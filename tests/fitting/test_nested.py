@@ -250,6 +250,11 @@ def test_too_many_keys_are_refused():
         fit(lines=lines)
 
 
+def test_too_wide_a_matrix_is_refused():
+    with pytest.raises(LimitError, match=r"10,002 coefficients.*Use fewer columns"):
+        oddsmith.fit(sparse.eye_array(10_001), np.arange(10_001) % 2)
+
+
 def test_a_stored_file_of_version_2_opens_whole():
     """The file was written from this same call."""
     stored = oddsmith.load(Path(__file__).parents[1] / "model" / "stored" / "version-2.json")

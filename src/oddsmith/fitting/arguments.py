@@ -188,6 +188,8 @@ def _check_size(inputs: Mapping[str, Input], pairs: Pairs, intercept: bool, n_cl
             f"{_MOST_SUMS:,}. Pass two-valued columns as numbers"
         )
     widest = sorted(widths.items(), key=lambda item: -item[1])[:3]
+    if widest[0][1] == 1:
+        raise LimitError(f"This fit needs {excess}. Use fewer columns, or let `mine` select.")
     advice = NARROWING
     if isinstance(inputs.get(widest[0][0]), NestedInput):
         advice = "Keep the commonest keys with Nested(..., keys=1000), or let `mine` select."
