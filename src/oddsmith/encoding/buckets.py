@@ -12,15 +12,15 @@ import polars as pl
 from numpy.typing import NDArray
 
 from oddsmith.encoding.inputs import Buckets
-from oddsmith.encoding.numbers import refuse_extremes
+from oddsmith.encoding.numbers import refuse_extremes_in
 from oddsmith.encoding.specs import Discretized
 from oddsmith.encoding.spellings import fold, plain
 from oddsmith.errors import DataError
 from oddsmith.native import Floats
 from oddsmith.notes import quoted
+from oddsmith.solver.dense import LARGEST
 from oddsmith.tables.columns import CodedColumn, Column, PolarsColumn, series_of
 from oddsmith.tables.interpret import as_dates
-from oddsmith.tables.table import Batch, Table
 
 _CLUSTERED_VALUES, _STARTS, _ITERATIONS = 1000, 5, 30
 _EPOCH = dt.datetime(1970, 1, 1)
@@ -54,9 +54,8 @@ def learn_buckets(
         order = values[used].argsort()
         ordered, reached = values[used][order], weights[used][order].cumsum()
     low, high = float(ordered[0]), float(ordered[-1])
-    if max(-low, high) > 1e70:
-        whole = Table({name: column}, len(column))
-        refuse_extremes(Batch(whole, range(len(column)), np.flatnonzero(used)), name)
+    if max(-low, high) > LARGEST:
+        refuse_extremes_in(column, name, used)
 
     cuts: list[Any]
     if spec.cuts is not None:

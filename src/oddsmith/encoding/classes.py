@@ -160,7 +160,7 @@ def _labels(rows: _Rows, target: Any, spec: Spec | None) -> tuple[Response, Outc
 def holds_floats(column: Column) -> bool:
     if isinstance(column, ArrayColumn):
         return column.values.dtype.kind == "f"
-    return column.kind == "number" and column.rows(slice(0, 0)).series().dtype in (
+    return column.kind == "number" and column.dtype() in (
         pl.Float32,
         pl.Float64,
     )

@@ -30,7 +30,7 @@ from oddsmith.notes import Note, listing, names, quoted
 from oddsmith.partitions import Partitions
 from oddsmith.tables.columns import Column
 from oddsmith.tables.matrices import SparseColumn
-from oddsmith.tables.nesting import is_list, type_of
+from oddsmith.tables.nesting import is_list
 from oddsmith.tables.table import Table
 
 MOST_COEFFICIENTS = 10_000
@@ -139,7 +139,7 @@ def _with_items(
     for name, spec in request.specs.items():
         column = table.columns[name]
         if spec is None and is_list(column):
-            dtype: Any = type_of(column)
+            dtype: Any = column.dtype()
             if isinstance(dtype, pl.Array) or dtype.inner.is_float():
                 raise DataError(
                     f"Column {quoted(name)} holds vectors, of the type {dtype}. Spread them over "

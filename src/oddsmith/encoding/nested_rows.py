@@ -4,11 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from oddsmith.encoding.inputs import (
-    StateInput,
-)
+from oddsmith.encoding.inputs import StateInput
 from oddsmith.encoding.items import Integers, Items
-from oddsmith.encoding.numbers import refuse_extremes
+from oddsmith.encoding.numbers import refuse_extremes_in
 from oddsmith.encoding.response import Mask
 from oddsmith.encoding.spellings import Matcher
 from oddsmith.native import Floats, Indices
@@ -17,7 +15,6 @@ from oddsmith.partitions import Partitions, split, thread_count
 from oddsmith.tables.columns import Column
 from oddsmith.tables.factoring import runs_of
 from oddsmith.tables.nesting import NestedColumn
-from oddsmith.tables.table import Batch, Table
 
 
 def by_case(
@@ -82,8 +79,7 @@ def codes_of(column: StateInput, values: list[Any]) -> Integers:
 
 
 def numbers_of(name: str, column: Column, used: Mask | None) -> Floats:
-    rows = None if used is None else np.flatnonzero(used)
-    refuse_extremes(Batch(Table({name: column}, len(column)), range(len(column)), rows), name)
+    refuse_extremes_in(column, name, used)
     return column.numbers().astype(np.float64, copy=False)
 
 

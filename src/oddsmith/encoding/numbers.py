@@ -10,7 +10,8 @@ from oddsmith.errors import DataError
 from oddsmith.native import Floats
 from oddsmith.notes import quoted
 from oddsmith.solver.dense import LARGEST, Dense, place_of
-from oddsmith.tables.table import Batch
+from oddsmith.tables.columns import Column
+from oddsmith.tables.table import Batch, Table
 
 AS_IT_IS, NULL_FLAG = np.array([[1.0, 0.0, np.nan]]), (0.0, 0.0, 1.0)
 
@@ -62,3 +63,9 @@ def refuse_extremes(batch: Batch, name: str) -> None:
             f"Column {quoted(name)} has {value:g} in row {batch.row_number(rows[0]):,}. {rule} "
             "cannot be used: replace them with a number or a null, or change the units."
         )
+
+
+def refuse_extremes_in(column: Column, name: str, used: NDArray[np.bool_] | None) -> None:
+    """In a whole column, among the rows that are used."""
+    rows = None if used is None else np.flatnonzero(used)
+    refuse_extremes(Batch(Table({name: column}, len(column)), range(len(column)), rows), name)

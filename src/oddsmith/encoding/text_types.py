@@ -143,7 +143,7 @@ def is_numeric(name: str, column: Column, spec: Spec | None) -> bool:
 def _is_categorical(column: Column) -> bool:
     if isinstance(column, CodedColumn):
         return True
-    return column.rows(slice(0, 0)).series().dtype != pl.String
+    return column.dtype() != pl.String
 
 
 def _is_mistaken_for_text(text: pl.Series) -> bool:

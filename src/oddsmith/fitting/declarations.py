@@ -62,6 +62,4 @@ def _joined(table: Table, name: str, spec: Nested, keys: list[str]) -> NestedCol
             "as the key (--key)."
         )
     child = read(spec.table, [theirs, *filter(None, [spec.key])])
-    (own,) = table.require([own], ", the case key,")
-    (theirs,) = child.require([theirs], f", to join {quoted(name)} on,")
     return joined(name, table, child, (own, theirs))

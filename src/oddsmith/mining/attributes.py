@@ -76,7 +76,7 @@ class Observed:
     def __init__(self, targets: list[Attribute], scans: Partitions[Scan]) -> None:
         self.n_cases = sum(len(scan.batch) for scan in scans.parts)
         self._columns: dict[str, NDArray[Any]] = {}
-        self._holders: dict[tuple[str, int], NDArray[np.intp]] = {}
+        self._holders: dict[tuple[str, int], NDArray[np.int32]] = {}
         columns = {target.column.name: target.column for target in targets}
         for name, column in columns.items() if self.n_cases else ():
             if isinstance(column, NestedInput):
@@ -89,7 +89,7 @@ class Observed:
         coder = ItemCoder(column, 0)
         rows = stacked(scans.map(lambda scan: coder(scan.batch)).parts)
         order = rows.slots.argsort(kind="stable")
-        cases = np.arange(len(rows)).repeat(np.diff(rows.starts))[order]
+        cases = rows.by_entry[0][order]
         ends = np.bincount(rows.slots, minlength=len(column.items)).cumsum()
         for item, own in zip(column.items, np.split(cases, ends[:-1]), strict=True):
             self._holders[column.name, item.key] = own

@@ -14,7 +14,7 @@ from oddsmith.mining.fits import Fit, Mined, Ownership, marginal
 from oddsmith.model.reading import Reader
 from oddsmith.native import Floats
 from oddsmith.notes import names, quoted
-from oddsmith.tables.table import loose
+from oddsmith.tables.table import spelling_in
 
 
 class Network:
@@ -87,10 +87,8 @@ class Network:
 
 
 def _named(options: Mapping[str, Input | Attribute], name: str) -> Input | Attribute | None:
-    if name in options:
-        return options[name]
-    alike = [own for known, own in options.items() if loose(known) == loose(name)]
-    return alike[0] if len(alike) == 1 else None
+    own = spelling_in(options, name)
+    return None if own is None else options[own]
 
 
 class NotPredictableError(DataError, KeyError):

@@ -9,7 +9,7 @@ from scipy.special import entr, gammaln
 
 from oddsmith.encoding.inputs import Input, NestedInput, NumberInput, StateInput
 from oddsmith.encoding.statistics import Scan
-from oddsmith.mining.attributes import Attribute, Observed, attributes_of
+from oddsmith.mining.attributes import Attribute, Observed, attributes_of, count_of
 from oddsmith.mining.tabulation import Tabulation, buckets_in, cuts_of
 from oddsmith.native import Floats, Indices
 from oddsmith.partitions import Partitions
@@ -32,8 +32,8 @@ def best_inputs(
     columns: list[Input], targets: list[Attribute], scans: Partitions[Scan], most: int
 ) -> list[Input]:
     """By the most that an attribute tells of any one target. Nested tables keep some items."""
-    sizes = [len(column.items) if isinstance(column, NestedInput) else 1 for column in columns]
-    scores = input_scores(columns, sizes, targets, scans)
+    sizes = [count_of([column]) for column in columns]
+    scores = _input_scores(columns, sizes, targets, scans)
     kept: list[Input] = []
     for column, own in zip(columns, np.split(_best(scores, most), np.cumsum(sizes)), strict=False):
         if isinstance(column, NestedInput):
@@ -43,7 +43,7 @@ def best_inputs(
     return kept
 
 
-def input_scores(
+def _input_scores(
     columns: list[Input], sizes: list[int], targets: list[Attribute], scans: Partitions[Scan]
 ) -> Floats:
     table, observed = Tabulation(columns, scans), Observed(targets, scans)

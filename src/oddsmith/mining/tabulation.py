@@ -73,8 +73,7 @@ class _Listed:
         self.owners = np.concatenate([attributes[owners], attributes])
 
     def counts(self, cases: Indices) -> Floats:
-        slots = self.rows.slots if len(cases) == len(self.rows) else self.rows.rows(cases).slots
-        counts = np.bincount(slots, minlength=len(self._owners))
+        counts = np.bincount(self.rows.rows(cases).slots, minlength=len(self._owners))
         return np.concatenate([counts, len(cases) - np.bincount(self._owners, counts, self._size)])
 
 

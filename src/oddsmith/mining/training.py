@@ -126,16 +126,11 @@ class Trainer:
         start = np.log(shares[1:] / shares[0])
 
         bare = [-float(xlogy(rows.class_totals, shares).sum()) for rows in (design, holdout)]
-        trained = self._walk(target, design, holdout, start, Block.loss, bare)
-        weights = trained.weights
-        if not met.all():
-            weights = _with_unmet_classes(weights, met, shares, np.array(column.shares))
-        return Trained(
-            replace(trained.fit, class_totals=totals.tolist()),
-            weights,
-            held.tolist(),
-            trained.stalled,
-        )
+        trained = self._walk(target, design, holdout, start, Block.loss, bare, totals, held)
+        if met.all():
+            return trained
+        weights = _with_unmet_classes(trained.weights, met, shares, np.array(column.shares))
+        return trained._replace(weights=weights)
 
     def _continuous(self, target: Attribute, column: NumberInput) -> Trained:
         designs, scores = [], []
@@ -148,16 +143,16 @@ class Trainer:
             scores.append(z[filled])
         design, holdout = designs
         totals = np.array([design.total, design.n_rows - design.total])
+        held = holdout.class_totals[:1]
         if design.total < 2:
-            return self._untrained(target, totals, holdout.class_totals[:1])
+            return self._untrained(target, totals, held)
         mean, variance = scores[0].mean(), column.scale**2
 
         def loss(block: Block, weights: Floats) -> float:
             return variance * float(block.amounts @ block.residuals(weights[0]) ** 2)
 
         bare = [variance * float(((own - mean) ** 2).sum()) for own in scores]
-        trained = self._walk(target, design, holdout, mean, loss, bare)
-        return trained._replace(fit=replace(trained.fit, class_totals=totals.tolist()))
+        return self._walk(target, design, holdout, mean, loss, bare, totals, held)
 
     def _untrained(self, target: Attribute, totals: Floats, held: Floats) -> Trained:
         fit, weights = marginal(
@@ -173,6 +168,8 @@ class Trainer:
         intercepts: Any,
         loss: Callable[[Block, Floats], float],
         bare: list[float],
+        totals: Floats,
+        held: Floats,
     ) -> Trained:
         """`bare` has the summed loss with no inputs, of the fitted cases and of the holdout."""
 
@@ -199,7 +196,8 @@ class Trainer:
             stalled = True
         own = mean_loss(design, best), bare[0] / design.total
         tested = (min(losses), bare[1] / holdout.total) if losses else None
-        return Trained(Fit(target.subject, chosen, [], own, tested), best, [holdout.total], stalled)
+        fit = Fit(target.subject, chosen, totals.tolist(), own, tested)
+        return Trained(fit, best, held.tolist(), stalled)
 
 
 def _has_stopped_falling(losses: list[float], n_cases: float, is_squared: bool) -> bool:

@@ -106,10 +106,8 @@ class Reader:
                     "join a child table on. Pass it as lists here too."
                 )
             child = read(given, [column.on[1], column.keys.name])
-            (own,) = table.require(column.on[:1], ", the case key,")
-            (theirs,) = child.require(column.on[1:], f", to join {quoted(name)} on,")
             child = replace(child, decimal_mark=child.decimal_mark or table.decimal_mark)
-            table = table.replacing({column.name: joined(column.name, table, child, (own, theirs))})
+            table = table.replacing({column.name: joined(column.name, table, child, column.on)})
         return table
 
     def _check_width(self, table: Table) -> None:

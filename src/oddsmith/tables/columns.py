@@ -40,6 +40,10 @@ class Column(Struct, frozen=True):
     @abstractmethod
     def series(self) -> pl.Series: ...
 
+    def dtype(self) -> pl.DataType:
+        """That of `series`, without converting any rows."""
+        return self.rows(slice(0, 0)).series().dtype
+
     def in_place(self) -> NDArray[Any] | None:
         """The numbers as they lie in the user's memory, if a kernel can read them there."""
         return None

@@ -26,7 +26,7 @@ def distinct_of(column: Column) -> Distinct:
         if numbers is not None and numbers.dtype.kind == "i":
             return _of_integers(numbers)
         is_arrow = isinstance(column, PolarsColumn | ArrowColumn)
-        if is_arrow and column.rows(slice(0, 0)).series().dtype == pl.String:
+        if is_arrow and column.dtype() == pl.String:
             return _of_text(column)
     distinct = column.distinct()
     return Distinct(distinct.codes.astype(np.int32, copy=False), distinct.values)

@@ -47,11 +47,7 @@ class NestedColumn(WholeColumn, frozen=True):
 
 
 def is_list(column: Column) -> bool:
-    return column.kind == "other" and isinstance(type_of(column), pl.List | pl.Array)
-
-
-def type_of(column: Column) -> pl.DataType:
-    return column.rows(slice(0, 0)).series().dtype
+    return column.kind == "other" and isinstance(column.dtype(), pl.List | pl.Array)
 
 
 def as_nested(name: str, column: Column) -> Column:
@@ -96,8 +92,9 @@ def _may_repeat(keys: pl.Series) -> bool:
 
 
 def joined(name: str, cases: Table, child: Table, on: tuple[str, str]) -> NestedColumn:
-    keys = case_keys(cases, on[0])
-    column = child.columns[on[1]]
+    (own,) = cases.require(on[:1], ", the case key,")
+    (theirs,) = child.require(on[1:], f", to join {quoted(name)} on,")
+    on, keys, column = (own, theirs), case_keys(cases, own), child.columns[theirs]
     if column.kind != "text" and keys.dtype.is_integer() and len(keys):
         numbers = column.in_place()
         low, high = (int(end) for end in (keys.min(), keys.max()))  # type: ignore[arg-type]
@@ -111,7 +108,7 @@ def joined(name: str, cases: Table, child: Table, on: tuple[str, str]) -> Nested
         return own.rle().struct.unnest()
 
     runs = pl.concat(Partitions(split(len(column), len(column) // 200_000)).map(firsts_in).parts)
-    references = _keys(child, on[1], runs["value"])
+    references = _keys(child, theirs, runs["value"])
     if keys.dtype != references.dtype:
         keys, references = _comparable(keys, references)
     owners = positions_in(keys, references).repeat(runs["len"].to_numpy())

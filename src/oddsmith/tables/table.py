@@ -1,6 +1,6 @@
 """Named columns of one length, and the batches that they are cut into."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from difflib import get_close_matches
 from typing import Any
 
@@ -20,6 +20,14 @@ def loose(name: str) -> str:
     return name.strip().casefold()
 
 
+def spelling_in(known: Collection[str], name: str) -> str | None:
+    """The known spelling of a name. Case and outer spaces matter only to break a tie."""
+    if name in known:
+        return name
+    alike = [own for own in known if loose(own) == loose(name)]
+    return alike[0] if len(alike) == 1 else None
+
+
 class Table(Struct, frozen=True):
     columns: Mapping[str, Column]
     n_rows: int
@@ -33,11 +41,7 @@ class Table(Struct, frozen=True):
     notes: tuple[Note, ...] = ()
 
     def find(self, name: str) -> str | None:
-        """The table's own spelling of a name. Case and outer spaces matter only to break a tie."""
-        if name in self.columns:
-            return name
-        alike = [own for own in self.columns if loose(own) == loose(name)]
-        return alike[0] if len(alike) == 1 else None
+        return spelling_in(self.columns, name)
 
     def require(self, wanted: Iterable[object], purpose: str = "") -> list[str]:
         found = {str(name): self.find(str(name)) for name in wanted}
