@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from oddsmith.model.model import Model
     from oddsmith.model.reading import Cases
     from oddsmith.notes import Note
+    from oddsmith.tables.queries import Query
 
 __version__ = "0.1.0"
 
@@ -47,6 +48,7 @@ __all__ = [
     "OddsmithWarning",
     "Parameters",
     "Penalty",
+    "Query",
     "SeparationError",
     "SingularMatrixError",
     "fit",
@@ -68,6 +70,7 @@ _HOMES = {
     "Note": "notes",
     "Parameters": "mining.parameters",
     "Penalty": "model.estimate",
+    "Query": "tables.queries",
     "fit": "fitting.pipeline",
     "load": "loading",
     "mine": "mining.pipeline",

@@ -1,7 +1,11 @@
 """What can go wrong. Each message names the cause, the place and the way out."""
 
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
+from typing import Any
 
 
 class OddsmithError(Exception):
@@ -36,12 +40,29 @@ class OddsmithWarning(UserWarning):
     """The call succeeded, and did something that the caller should know of."""
 
 
-def warn(message: str) -> None:
+_held: ContextVar[list[Any] | None] = ContextVar("held", default=None)
+
+
+@contextmanager
+def holding_warnings() -> Iterator[list[Any]]:
+    """Collect this thread's warnings instead of giving them."""
+    held: list[Any] = []
+    token = _held.set(held)
+    try:
+        yield held
+    finally:
+        _held.reset(token)
+
+
+def warn(message: object) -> None:
     """Warn from the caller's line, however deep in the package the cause was found."""
     import inspect
 
+    if (held := _held.get()) is not None:
+        held.append(message)
+        return
     package = str(Path(__file__).parent)
     frame, level = inspect.currentframe(), 1
     while frame is not None and frame.f_code.co_filename.startswith(package):
         frame, level = frame.f_back, level + 1
-    warnings.warn(message, OddsmithWarning, stacklevel=level)
+    warnings.warn(str(message), OddsmithWarning, stacklevel=level)

@@ -6,12 +6,14 @@ sum has the same bits whatever the number of threads.
 
 import operator
 import os
+import sys
 import threading
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
 from functools import cache, reduce
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, Protocol, TypeAlias, TypeVar
 
 from msgspec import Struct
 
@@ -34,8 +36,11 @@ class Partitions(Struct, Generic[Part], frozen=True):
 
     def map(self, function: Callable[[Part], Result]) -> "Partitions[Result]":
         """New partitions, which are kept."""
-        results = self._results(function) if len(self.parts) > 1 else map(function, self.parts)
-        return Partitions(list(results))
+        return Partitions(list(self.results(function)))
+
+    def spread(self, function: "Callable[[Part], Partitions[Result]]") -> "Partitions[Result]":
+        """Any number of new partitions for each."""
+        return Partitions([own for part in self.parts for own in function(part).parts])
 
     def reduce(
         self,
@@ -44,27 +49,95 @@ class Partitions(Struct, Generic[Part], frozen=True):
     ) -> Result:
         if len(self.parts) == 1:
             return function(self.parts[0])
-        return reduce(combine, self._results(function))
+        return reduce(combine, in_order(function, self.parts))
 
-    def _results(self, function: Callable[[Part], Result]) -> Iterator[Result]:
-        threads = thread_count()
-        # A task that waited for others in its own pool could wait for ever.
-        if threads == 1 or getattr(_worker, "is_one", False):
-            yield from map(function, self.parts)
-            return
-        # Only a few results wait at a time: one of them can be as large as a Hessian.
-        pool = _pool(threads)
-        running: deque[Future[Result]] = deque()
-        try:
-            for part in self.parts:
-                running.append(pool.submit(function, part))
-                if len(running) > threads + 1:
-                    yield running.popleft().result()
-            while running:
+    def results(self, function: Callable[[Part], Result]) -> Iterator[Result]:
+        return in_order(function, self.parts) if len(self.parts) > 1 else map(function, self.parts)
+
+
+class Store(Protocol):
+    """Chunks that lie in a scratch file or on a cluster. `work` gives any number of results for a
+    chunk. It is sent to where the chunk is, so it must not refer to a store."""
+
+    #: Whether reading a chunk costs next to nothing.
+    is_local: bool
+
+    def results(self, work: Callable[[Any], Iterable[Result]]) -> Iterator[Result]: ...
+
+    def reduce(
+        self, work: Callable[[Any], Iterable[Result]], combine: Callable[[Result, Result], Result]
+    ) -> Result: ...
+
+    def keep(self, work: Callable[[Any], Iterable[Any]]) -> "Store": ...
+
+
+class Streamed(Struct, Generic[Part], frozen=True):
+    """Partitions that are made anew, for each pass, from the chunks of a store."""
+
+    store: Store
+    steps: Callable[[Any], Iterable[Part]] = lambda chunk: [chunk]
+
+    def map(self, function: Callable[[Part], Result]) -> "Streamed[Result]":
+        steps = self.steps
+        return Streamed(self.store, lambda chunk: map(function, steps(chunk)))
+
+    def spread(self, function: Callable[[Part], Partitions[Result]]) -> "Streamed[Result]":
+        steps = self.steps
+        return Streamed(
+            self.store, lambda chunk: (own for part in steps(chunk) for own in function(part).parts)
+        )
+
+    def reduce(
+        self,
+        function: Callable[[Part], Result],
+        combine: Callable[[Result, Result], Result] = operator.add,
+    ) -> Result:
+        return self.store.reduce(self.map(function).steps, combine)
+
+    def results(self, function: Callable[[Part], Result]) -> Iterator[Result]:
+        return self.store.results(self.map(function).steps)
+
+    def kept(self) -> "Streamed[Part]":
+        """The same partitions, stored so that the steps need not be taken again."""
+        return Streamed(self.store.keep(self.steps))
+
+
+Partitioned: TypeAlias = Partitions[Part] | Streamed[Part]
+
+
+def in_order(
+    function: Callable[[Part], Result], parts: Iterable[Part], most_threads: int | None = None
+) -> Iterator[Result]:
+    """Like `map`, on the pool of threads."""
+    threads = min(thread_count(), most_threads or sys.maxsize)
+    # A task that waited for others in its own pool could wait for ever.
+    if threads == 1 or getattr(_worker, "is_one", False):
+        yield from map(function, parts)
+        return
+    # Only a few results wait at a time: one of them can be as large as a Hessian.
+    pool = _pool(threads)
+    running: deque[Future[Result]] = deque()
+    try:
+        for part in parts:
+            running.append(pool.submit(function, part))
+            if len(running) > threads + 1:
                 yield running.popleft().result()
-        finally:
-            for future in running:
-                future.cancel()
+        while running:
+            yield running.popleft().result()
+    finally:
+        for future in running:
+            future.cancel()
+
+
+@contextmanager
+def as_a_task() -> Iterator[None]:
+    """Use this thread alone, where Dask or Spark has shared the cores out already."""
+    before, _worker.is_one = getattr(_worker, "is_one", False), True
+    try:
+        with single_threaded_blas:
+            yield
+    finally:
+        _worker.is_one = before
 
 
 def row_ranges(n_rows: int, n_columns: int) -> list[range]:

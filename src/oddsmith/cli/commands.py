@@ -1,12 +1,13 @@
 """The commands. Each imports what it needs, so that help appears at once."""
 
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Literal
 
 from cyclopts import App, Parameter
 
 import oddsmith
-from oddsmith.cli.options import Columns, Names, Output, names, split, wrong_usage
+from oddsmith.cli.options import Columns, Names, Output, names, source, split, wrong_usage
 
 app = App(
     name="oddsmith",
@@ -26,6 +27,7 @@ def fit(
     *data: Annotated[str, Parameter(required=True)],
     target: Annotated[list[str], Parameter(name=["--target", "-t"])],
     output: Output = None,
+    query: str | None = None,
     trials: str | None = None,
     columns: Columns = _PLAIN,
     interaction: Names = None,
@@ -48,6 +50,8 @@ def fit(
         The column of classes. Repeat it to name a column of counts for each class.
     output
         Where to save the model, as JSON.
+    query
+        A SELECT statement. DATA is then an SQLite file or a database's URL.
     trials
         The column of trials, when the target counts successes.
     interaction
@@ -73,9 +77,10 @@ def fit(
 
     pairs = [split(item, ":", "--interaction", "A:B") for item in names(interaction)]
     references = dict(split(item, "=", "--reference", "COLUMN=STATE") for item in reference or ())
-    refuse_overwriting(output, [*data, *columns.files()])
+    rows = source(data, query)
+    refuse_overwriting(output, [rows, *columns.files()])
     model = oddsmith.fit(
-        data,
+        rows,
         oddsmith.Counts(*target, trials=trials) if trials or len(target) > 1 else target[0],
         inputs=names(columns.inputs) or None,
         columns=columns.specs(),
@@ -99,6 +104,7 @@ def mine(
     predict: Annotated[Names, Parameter(name=["--predict", "-p"])] = None,
     predict_only: Names = None,
     output: Output = None,
+    query: str | None = None,
     name: str | None = None,
     filter: str | None = None,
     columns: Columns = _PLAIN,
@@ -121,6 +127,8 @@ def mine(
         Those to predict that are no input.
     output
         Where to save the model, as JSON.
+    query
+        A SELECT statement. DATA is then an SQLite file or a database's URL.
     name
         The model's name, which seeds the holdout. By default, the first predictable column's.
     filter
@@ -148,9 +156,10 @@ def mine(
         "maximum_states": maximum_states,
         "sample_size": sample_size,
     }
-    refuse_overwriting(output, [*data, *columns.files()])
+    rows = source(data, query)
+    refuse_overwriting(output, [rows, *columns.files()])
     model = oddsmith.mine(
-        data,
+        rows,
         names(predict),
         names(predict_only),
         inputs=names(columns.inputs) or None,
@@ -170,6 +179,7 @@ def predict(
     /,
     *data: Annotated[str, Parameter(required=True)],
     output: Output = None,
+    query: str | None = None,
     keep: Names = None,
     offset: str | None = None,
     rename: Names = None,
@@ -188,6 +198,8 @@ def predict(
         The files to score.
     output
         A .csv, .tsv or .parquet file to write. By default, CSV goes to standard output.
+    query
+        A SELECT statement. DATA is then an SQLite file or a database's URL.
     keep
         Columns to copy into the result, such as an identifier.
     offset
@@ -211,21 +223,28 @@ def predict(
         wrong_usage("Choose one of --histogram and --recommend.")
     if top is not None and not (histogram or recommend):
         wrong_usage("--top needs --histogram or --recommend.")
-    refuse_overwriting(output, [str(model), *data, *children.values()])
+    rows = source(data, query)
+    refuse_overwriting(output, [model, rows, *children.values()])
     write, loaded, kept = table_writer(output), oddsmith.load(model), names(keep)
-    cases = oddsmith.Cases(data, children, rename=renamed)
+    cases = oddsmith.Cases(rows, children, rename=renamed)
     if isinstance(loaded, oddsmith.Model):
+        from oddsmith.model.frames import scored_frames
+
         if histogram or recommend:
             wrong_usage("--histogram and --recommend need a model from `oddsmith mine`.")
-        write(oddsmith.score(loaded, cases, kept, offset=offset))
-    elif offset is not None:
+        write(scored_frames(loaded.scorer, cases, kept, offset))
+        return
+    from oddsmith.mining import results
+
+    if offset is not None:
         wrong_usage("A mining model has no --offset.")
-    elif histogram:
-        write(loaded.histogram(cases, histogram, top=top, keep=kept))
+    result = partial(results.predictions)
+    if histogram:
+        result = partial(results.histogram, name=histogram, top=top)
     elif recommend:
-        write(loaded.recommend(cases, recommend, 5 if top is None else top, keep=kept))
-    else:
-        write(loaded.predict(cases, kept))
+        top = 5 if top is None else top
+        result = partial(results.recommendations, name=recommend, top=top, exclusive=True)
+    write(results.in_frames(loaded.network, cases, kept, result))
 
 
 @app.command(sort_key=4)
@@ -263,9 +282,9 @@ def show(
     elif isinstance(loaded, oddsmith.Model):
         if content or discrimination:
             wrong_usage("--content and --discrimination need a model from `oddsmith mine`.")
-        write(loaded.table())
+        write([loaded.table()])
     elif discrimination:
         target, value = split(discrimination, "=", "--discrimination", "TARGET=VALUE")
-        write(loaded.discrimination(target, value, ... if against is None else against))
+        write([loaded.discrimination(target, value, ... if against is None else against)])
     else:
-        write(flattened(loaded.content(), "NODE_DISTRIBUTION"))
+        write([flattened(loaded.content(), "NODE_DISTRIBUTION")])

@@ -128,6 +128,14 @@ def _for_table(item: str, tables: list[str], option: str) -> tuple[str, str]:
     return tables[0], item
 
 
+def source(data: tuple[str, ...], query: str | None) -> Any:
+    if query is None:
+        return data
+    if len(data) != 1:
+        wrong_usage("--query takes one database.")
+    return oddsmith.Query(data[0] if "://" in data[0] else f"sqlite:///{data[0]}", query)
+
+
 def names(given: list[str] | None) -> list[str]:
     """Names come as separate words or between commas. A comma within one is written \\,"""
     return [

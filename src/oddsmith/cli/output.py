@@ -1,52 +1,75 @@
 """Writing tables for people and spreadsheets."""
 
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import polars as pl
+from polars.io.plugins import register_io_source
 
+from oddsmith import progress
 from oddsmith.errors import DataError
 from oddsmith.files import replacing
-from oddsmith.tables.sources import paths_of
+from oddsmith.tables.pieces import paths_of
+from oddsmith.tables.queries import Query
 
 _FORMULA = r"^\s*[=+\-@]|^[\t\r]"
 _NUMBER = r"^\s*[+-]?[\d.,]+([eE][+-]?\d+)?\s*$"
+_RUN = 250_000
 _NOT_WRITTEN = (".xlsx", ".xls", ".ods", ".gz", ".zip", ".json")
 
 
-def refuse_overwriting(output: Path | None, inputs: Sequence[str]) -> None:
-    if output is not None and output.exists() and any(map(output.samefile, paths_of(inputs))):
+def refuse_overwriting(output: Path | None, inputs: Sequence[Any]) -> None:
+    """`inputs` are paths and globs, tuples of them, and queries."""
+    if output is None or not output.exists():
+        return
+    files = [own.file if isinstance(own, Query) else own for own in inputs]
+    if any(output.samefile(path) for own in files for path in paths_of(own)):
         raise DataError(
             f"{output} is an input of this command. Choose another name for the output."
         )
 
 
-def table_writer(path: Path | None) -> Callable[[pl.DataFrame], None]:
-    """Checks the format now, so that a wrong name is refused before the work is done."""
+def table_writer(path: Path | None) -> Callable[[Iterable[pl.DataFrame]], None]:
+    """It takes a table as one or more runs of rows. The format is checked now, so that a wrong
+    name is refused before the work is done."""
     suffix = "" if path is None else path.suffix.lower()
     if suffix in _NOT_WRITTEN:
         raise DataError(f"Cannot write {suffix} files. End the name in .csv, .tsv or .parquet.")
 
-    def write_to(stream: BinaryIO, frame: pl.DataFrame) -> None:
+    def write_to(stream: BinaryIO, frames: Iterator[pl.DataFrame]) -> None:
         if suffix == ".parquet":
-            frame.write_parquet(stream)
+            _write_parquet(stream, frames)
             return
         separator = "\t" if suffix == ".tsv" else ","
-        for index, rows in enumerate(
-            list(_as_text(frame).iter_slices(250_000)) or [_as_text(frame)]
-        ):
+        runs = (rows for own in map(_as_text, frames) for rows in [*own.iter_slices(_RUN)] or [own])
+        for index, rows in enumerate(runs):
             stream.write(rows.write_csv(separator=separator, include_header=index == 0).encode())
 
-    def write(frame: pl.DataFrame) -> None:
+    def write(frames: Iterable[pl.DataFrame]) -> None:
         if path is None:
-            write_to(sys.stdout.buffer, frame)
+            write_to(sys.stdout.buffer, iter(frames))
             return
-        with replacing(path) as stream:
-            write_to(stream, frame)
+        with progress.shown("Scoring"), replacing(path) as stream:
+            write_to(stream, iter(frames))
 
     return write
+
+
+def _write_parquet(stream: BinaryIO, frames: Iterator[pl.DataFrame]) -> None:
+    first, failures = next(frames), list[Exception]()
+
+    def source(*_: object) -> Iterator[pl.DataFrame]:
+        yield first
+        try:
+            yield from frames
+        except Exception as error:  # Polars would turn it into one of its own.
+            failures.append(error)
+
+    register_io_source(source, schema=first.schema).sink_parquet(stream)
+    if failures:
+        raise failures[0]
 
 
 def flattened(frame: pl.DataFrame, name: str) -> pl.DataFrame:

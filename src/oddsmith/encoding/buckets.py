@@ -3,7 +3,7 @@
 import datetime as dt
 import math
 from bisect import bisect_right
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from itertools import pairwise
 from typing import Any
 
@@ -12,7 +12,8 @@ import polars as pl
 from numpy.typing import NDArray
 
 from oddsmith.encoding.inputs import Buckets
-from oddsmith.encoding.numbers import refuse_extremes_in
+from oddsmith.encoding.numbers import refuse_extremes
+from oddsmith.encoding.quantiles import Weighted, condensed
 from oddsmith.encoding.specs import Discretized
 from oddsmith.encoding.spellings import fold, plain
 from oddsmith.errors import DataError
@@ -20,42 +21,29 @@ from oddsmith.native import Floats
 from oddsmith.notes import quoted
 from oddsmith.solver.dense import LARGEST
 from oddsmith.tables.columns import CodedColumn, Column, PolarsColumn, series_of
-from oddsmith.tables.interpret import as_dates
+from oddsmith.tables.dataset import Dataset
+from oddsmith.tables.interpret import dates_in
+from oddsmith.tables.table import Batch, Table
 
 _CLUSTERED_VALUES, _STARTS, _ITERATIONS = 1000, 5, 30
 _EPOCH = dt.datetime(1970, 1, 1)
 
 
-def learn_buckets(
-    name: str,
-    column: Column,
-    spec: Discretized,
-    keep: NDArray[np.bool_] | None,
-    weights: Floats | None,
-) -> Buckets | None:
+def learn_buckets(data: Dataset, name: str, spec: Discretized) -> Buckets | None:
     """None for a column with no values."""
-    words = None
+    column, words = data.head.columns[name], None
     if column.kind == "text":
         if spec.method == "clusters":
             raise DataError(
                 f"Column {quoted(name)} is text, which only 'equal_areas' can discretize."
             )
-        words, values = _ranks(column)
-    elif column.kind in ("number", "date"):
-        values = _numbers(column)
-    else:
+        words = _words(data.reduce(lambda table: _spellings(table.columns[name]), set.union))
+    elif column.kind not in ("number", "date"):
         raise DataError(f"Only numbers, dates and text can be discretized, not {quoted(name)}.")
-    used = ~np.isnan(values) if keep is None else ~np.isnan(values) & keep
-    if not used.any():
+    ordered, reached = _in_order(data, name, words, spec.buckets)
+    if not len(ordered):
         return None
-    if weights is None:
-        ordered, reached = np.sort(values[used]), None
-    else:
-        order = values[used].argsort()
-        ordered, reached = values[used][order], weights[used][order].cumsum()
     low, high = float(ordered[0]), float(ordered[-1])
-    if max(-low, high) > LARGEST:
-        refuse_extremes_in(column, name, used)
 
     cuts: list[Any]
     if spec.cuts is not None:
@@ -70,6 +58,33 @@ def learn_buckets(
     return Buckets(tuple(cuts), low, high, column.kind == "date")
 
 
+def _in_order(
+    data: Dataset, name: str, words: list[str] | None, count: int
+) -> tuple[Floats, Floats | None]:
+    """The values, or all that the cuts can depend on; and the running sum of any weights."""
+    ranks = {fold(word): rank for rank, word in enumerate(words or ())}
+
+    def used(table: Table) -> Weighted:
+        column = table.columns[name]
+        values = _numbers(column) if words is None else _ranks(column, ranks)
+        rows = ~np.isnan(values) if table.keep is None else ~np.isnan(values) & table.keep
+        if np.abs(values := values[rows]).max(initial=0) > LARGEST:
+            refuse_extremes(Batch(table, range(table.n_rows), np.flatnonzero(rows)), name)
+        return values, None if table.weights is None else table.weights[rows]
+
+    def targets(total: float) -> Floats:
+        steps = _cluster_steps(count)
+        return np.append(steps * total / len(steps), np.arange(1.0, count) * total / count)
+
+    if data.chunks is not None:
+        return condensed(data.chunks.map(used), targets)
+    values, weights = used(data.head)
+    if weights is None:
+        return np.sort(values), None
+    order = values.argsort()
+    return values[order], weights[order].cumsum()
+
+
 def _numbers(column: Column) -> Floats:
     values = column.numbers()
     if values.dtype == np.float32:  # A float32 0.07 must not fall below a cut at 0.07.
@@ -82,24 +97,32 @@ def _word(value: Any) -> str | None:
     return None if state is None else fold(str(state))
 
 
-def _ranks(column: Column) -> tuple[list[str], Floats]:
-    """One spelling of each word, in order, and the position of every cell's among them."""
+def _spellings(column: Column) -> set[str]:
+    return {str(state) for value in column.distinct().values if (state := plain(value)) is not None}
+
+
+def _words(spellings: set[str]) -> list[str]:
+    """One spelling of each word, in order."""
+    words = {fold(word): word for word in sorted(spellings, reverse=True)}
+    return [word for _, word in sorted(words.items())]
+
+
+def _ranks(column: Column, ranks: Mapping[Any, int]) -> Floats:
     distinct = column.distinct()
-    spelt = {str(state) for value in distinct.values if (state := plain(value)) is not None}
-    words = sorted({fold(word): word for word in sorted(spelt, reverse=True)}.items())
-    ranks: dict[str | None, int] = {folded: rank for rank, (folded, _) in enumerate(words)}
     own = np.array([ranks.get(_word(value), np.nan) for value in distinct.values], float)
-    return [word for _, word in words], own.take(distinct.codes)
+    return own.take(distinct.codes)
 
 
 def _given(name: str, column: Column, cuts: list[Any]) -> list[Any]:
     series = series_of(cuts)
     if column.kind == "date" and series.dtype == pl.String:
-        series = as_dates(series, name, None).values
+        series = dates_in(series, name, None)
     given = PolarsColumn(series)
     if given.kind != column.kind or series.has_nulls():
         raise DataError(f"The cuts of {quoted(name)} must be {column.kind} values, as it has.")
-    return _ranks(given)[0] if given.kind == "text" else sorted(set(_numbers(given).tolist()))
+    if given.kind == "text":
+        return _words(_spellings(given))
+    return sorted(set(_numbers(given).tolist()))
 
 
 def _quantiles(ordered: Floats, steps: Floats, count: int, reached: Floats | None) -> Floats:
@@ -118,11 +141,15 @@ def equal_areas(ordered: Floats, count: int, reached: Floats | None = None) -> l
     return sorted(set(np.maximum(cuts, ordered[above_least]).tolist()))
 
 
+def _cluster_steps(count: int) -> Floats:
+    return np.arange(0.5, max(_CLUSTERED_VALUES, 10 * count), dtype=np.float64)
+
+
 def _clusters(ordered: Floats, count: int, reached: Floats | None) -> list[float]:
     """The borders of a mixture of normal curves. They share a variance, so that each holds one
     run of values. Evenly spaced quantiles stand in for a random sample: they ignore row order."""
-    size = max(_CLUSTERED_VALUES, 10 * count)
-    sample = _quantiles(ordered, np.arange(0.5, size, dtype=np.float64), size, reached)
+    steps = _cluster_steps(count)
+    sample = _quantiles(ordered, steps, size := len(steps), reached)
     values, repeats = np.unique(sample, return_counts=True)
     if len(values) == 1:
         return equal_areas(ordered, count, reached)

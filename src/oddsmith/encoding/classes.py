@@ -4,76 +4,38 @@ from typing import Any
 
 import numpy as np
 import polars as pl
-from msgspec import Struct
 from msgspec.structs import replace
 
 from oddsmith.encoding import identifiers, text_types
 from oddsmith.encoding.inputs import StateInput
 from oddsmith.encoding.response import (
-    Mask,
     Outcomes,
     Response,
-    check_numbers,
+    by_chunk,
+    count_columns,
     fetch,
     is_counts,
     read_counts,
-    read_numbers,
 )
 from oddsmith.encoding.specs import PLAIN_STATES, Continuous, Counts, Discretized, Nested, Spec
 from oddsmith.encoding.spellings import Matcher, plain
 from oddsmith.encoding.states import as_states, learn_states, with_details, with_reference
 from oddsmith.encoding.statistics import MOST_TALLIED, totals_by_value
+from oddsmith.encoding.usable import Census, Rows
 from oddsmith.errors import DataError, LimitError
 from oddsmith.native import Floats
-from oddsmith.notes import Note, counted, names, quoted
-from oddsmith.tables.columns import ArrayColumn, Column
-from oddsmith.tables.interpret import FEW_VALUES
+from oddsmith.notes import Note, names, quoted
+from oddsmith.tables.columns import ArrayColumn, Column, Distinct
+from oddsmith.tables.dataset import Dataset
 from oddsmith.tables.table import Table
+from oddsmith.tables.text import FEW_VALUES
 
 MOST_CLASSES = 1000
 TINY_CLASS = 5
 
 
-class _Rows(Struct, frozen=True):
-    """The weights, and what learning a target needs besides its own values."""
-
-    table: Table
-    weights_name: str | None
-    weights: Floats | None
-    reference: object
-    notes: list[Note]
-
-    def usable(
-        self, target: str, observed: Mask | None, trials: Floats | None = None
-    ) -> Mask | None:
-        """Of the rows with a target, those that count for something."""
-        keep = observed
-        self._note_left_out(observed, None, f"no value for {quoted(target)}", target)
-        if self.weights is not None:
-            check_numbers(self.weights, self.weights_name, "weights", among=observed)
-        for values, reason in ((self.weights, "a weight of zero"), (trials, "no trials")):
-            if values is not None:
-                before, keep = keep, values > 0 if keep is None else keep & (values > 0)
-                self._note_left_out(keep, before, reason, self.weights_name or target)
-        if self.table.n_rows == 0 or (keep is not None and not keep.any()):
-            raise DataError(
-                f"There is no row to fit on in {self.table.source}. A row needs a value for "
-                f"{quoted(target)} and, if there are weights, a weight above zero."
-            )
-        return None if keep is None or keep.all() else keep
-
-    def _note_left_out(
-        self, after: Mask | None, before: Mask | None, reason: str, column: str
-    ) -> None:
-        had = self.table.n_rows if before is None else int(before.sum())
-        if after is not None and (lost := had - int(after.sum())):
-            self.notes.append(
-                Note("rows", (column,), f"Left out {counted(lost, 'row')} with {reason}.")
-            )
-
-
 def learn_response(
-    table: Table,
+    data: Dataset,
     target: Any,
     spec: Spec | None,
     reference: object,
@@ -81,11 +43,13 @@ def learn_response(
     offset: Any,
     notes: list[Note],
 ) -> tuple[Response, Outcomes]:
-    weights_name, weight_values = (
-        (None, None) if weights is None else read_numbers(table, weights, "weights")
-    )
-    rows = _Rows(table, weights_name, weight_values, reference, notes)
-    response, outcomes = _counts(rows, target) if is_counts(target) else _labels(rows, target, spec)
+    amounts = weights, offset, *(target.names if isinstance(target, Counts) else ())
+    data = text_types.settled(data, text_types.amount_readings(data, amounts))
+    rows = Rows(data, weights, offset)
+    if is_counts(target):
+        response, outcomes = _counts(data, rows, target, reference, notes)
+    else:
+        response, outcomes = _labels(data, rows, target, spec, reference, notes)
     name = response.target.name
     totals = outcomes.class_totals.tolist()
     if min(totals) < TINY_CLASS and len(totals) > 2 and weights is None:
@@ -101,60 +65,83 @@ def learn_response(
         notes.append(Note("class", (name,), message))
     if weights is not None:
         message = "Weights are read as frequencies: a row with weight 3 counts as three rows."
-        notes.append(Note("weights", (weights_name,) if weights_name else (), message))
-        response = replace(response, weights=weights_name, has_weights=True)
+        notes.append(Note("weights", (rows.weights_name,) if rows.weights_name else (), message))
+        response = replace(response, weights=rows.weights_name, has_weights=True)
     if offset is not None:
-        offset_name, values = read_numbers(table, offset, "offset")
-        check_numbers(values, offset_name, "offset", among=outcomes.keep, signed=True)
-        response = replace(response, offset=offset_name, has_offset=True)
-        outcomes = replace(outcomes, offset=values)
+        response = replace(response, offset=rows.offset_name, has_offset=True)
     return response, outcomes
 
 
-def _labels(rows: _Rows, target: Any, spec: Spec | None) -> tuple[Response, Outcomes]:
-    table = rows.table
-    source, column = fetch(table, target, "target")
+def _labels(
+    data: Dataset, rows: Rows, target: Any, spec: Spec | None, reference: object, notes: list[Note]
+) -> tuple[Response, Outcomes]:
+    head, target_of = data.head, by_chunk(data, target, "target")
+    source, column = fetch(head, target_of(head), "target")
     name = source or str(getattr(target, "name", None) or "y")
     if column.kind in ("other", "nested") or isinstance(spec, Continuous | Nested):
         raise DataError(
             f"The target {quoted(name)} must hold class labels: text, numbers or booleans. For a "
             "continuous target or a nested table, use `mine`."
         )
-    details: dict[str, Any] = {}
-    if source is not None and (table.untyped or isinstance(spec, Discretized)):
-        counts = None if rows.weights is None else rows.weights > 0
-        column, details = text_types.prepared(
-            table, source, spec or PLAIN_STATES, counts, rows.weights, []
+    conversion, exact = text_types.UNCHANGED, as_states(spec).exact
+    if source is not None and (head.untyped or isinstance(spec, Discretized)):
+        conversion = text_types.conversion_for(
+            rows.weighted(data), source, spec or PLAIN_STATES, []
         )
 
-    distinct = column.distinct()
-    codes, values = distinct.codes, distinct.values
-    exact = as_states(spec).exact
-    filled = [plain(value, exact) is not None for value in values]
-    keep = rows.usable(name, None if all(filled) else np.take(filled, codes))
-    used = slice(None) if keep is None else keep
-    weights = None if rows.weights is None else rows.weights[used]
-    totals = np.bincount(codes[used], weights, len(values)).tolist()
-    n_rows = table.n_rows if keep is None else int(keep.sum())
-    present = totals_by_value(values, totals)
-    if len(present) > MOST_TALLIED:  # No folding of spellings will save these.
-        _check_classes(name, list(present), n_rows, spec)
-    classes = with_details(learn_states(name, present, as_states(spec), rows.notes), details)
-    _check_classes(name, list(classes.states), max(n_rows, sum(totals)), spec)
-    if rows.reference is not None:
-        classes = with_reference(classes, rows.reference)
+    is_whole = data.chunks is None
 
-    floats = (not table.untyped and holds_floats(column)) or any(
-        isinstance(c, float) for c in classes.states
+    def look(table: Table) -> tuple[Table, Census, Distinct, dict[Any, float]]:
+        table = rows.with_weights(table)
+        own = column if is_whole else fetch(table, target_of(table), "target")[1]
+        distinct = conversion(own, table.keep).distinct()
+        codes, values = distinct.codes, distinct.values
+        filled = [plain(value, exact) is not None for value in values]
+        table, census = rows.usable(table, None if all(filled) else np.take(filled, codes))
+        used = slice(None) if table.keep is None else table.keep
+        weights = None if table.weights is None else table.weights[used]
+        totals = np.bincount(codes[used], weights, len(values)).tolist()
+        return table, census, distinct, totals_by_value(values, totals)
+
+    looks = data.tables.map(look)
+    census, present = looks.reduce(lambda own: (own[1], own[3]), _add_tallies)
+    rows.report(census, name, head.source, notes)
+    if len(present) > MOST_TALLIED:  # No folding of spellings will save these.
+        _check_classes(name, list(present), census.used, spec, not is_whole)
+    classes = with_details(learn_states(name, present, as_states(spec), notes), conversion.details)
+    _check_classes(name, list(classes.states), max(census.used, sum(present.values())), spec)
+    if reference is not None:
+        classes = with_reference(classes, reference)
+
+    floats = any(isinstance(c, float) for c in classes.states) or (
+        not head.untyped and conversion.buckets is None and holds_floats(column)
     )
     response = Response("labels", classes, (source,) if source else (), float_labels=floats)
-    # A value that is no class occurs only in rows that are left out, so its label is never read.
     ranks, matcher = {k: rank for rank, k in enumerate(response.solver_order)}, Matcher(classes)
-    to_label = np.array([ranks.get(matcher.code(value), 0) for value in values], np.uint16)
-    class_totals: Any = np.bincount(to_label, totals)
+    to_label = {value: ranks[matcher.code(value)] for value in present}
+
+    def labelled(own: tuple[Table, Census, Distinct, Any]) -> Table:
+        table, _, distinct, _ = own
+        # A value that is no class occurs only in rows that are left out, so it is never read.
+        labels = np.array([to_label.get(value, 0) for value in distinct.values], np.uint16)
+        return replace(table, attached={**table.attached, "labels": labels.take(distinct.codes)})
+
+    totals: Any = np.bincount(list(to_label.values()), list(present.values()))
+    chosen = data.choosing(looks.map(labelled), census.used < data.n_rows)
     return response, Outcomes(
-        keep, to_label.take(codes), None, rows.weights, None, class_totals, n_rows
+        chosen, totals, census.used, census.used, rows.has_weights, rows.has_offset
     )
+
+
+def _add_tallies(
+    total: tuple[Census, dict[Any, float]], part: tuple[Census, dict[Any, float]]
+) -> tuple[Census, dict[Any, float]]:
+    census, present = total
+    if len(present) > MOST_TALLIED:
+        return total
+    for value, weight in part[1].items():
+        present[value] = present.get(value, 0.0) + weight
+    return census + part[0], present
 
 
 def holds_floats(column: Column) -> bool:
@@ -166,8 +153,11 @@ def holds_floats(column: Column) -> bool:
     )
 
 
-def _check_classes(name: str, classes: list[Any], cases: float, spec: Spec | None) -> None:
+def _check_classes(
+    name: str, classes: list[Any], cases: float, spec: Spec | None, are_some: bool = False
+) -> None:
     count = len(classes)
+    many = f"{count:,}" + " or more" * are_some
     if None in classes:
         raise DataError(
             f"`states` cannot narrow the target {quoted(name)}. Recode its classes first."
@@ -180,7 +170,7 @@ def _check_classes(name: str, classes: list[Any], cases: float, spec: Spec | Non
     limit = f" A fit is limited to {MOST_CLASSES:,} classes." if count > MOST_CLASSES else ""
     if spec is None and count > 2 and is_measurement(classes, cases):
         raise (LimitError if limit else DataError)(
-            f"The target {quoted(name)} has {count:,} different values, such as "
+            f"The target {quoted(name)} has {many} different values, such as "
             f"{names(classes[:3])}, so it looks like a measurement or an identifier, not "
             f"classes.{limit} Cut it into classes with Discretized(); for proportions use "
             f"Counts(successes, trials=...); or, if these are classes, pass "
@@ -188,7 +178,7 @@ def _check_classes(name: str, classes: list[Any], cases: float, spec: Spec | Non
         )
     if limit:
         raise LimitError(
-            f"The target {quoted(name)} has {count:,} classes.{limit} Group the rare ones."
+            f"The target {quoted(name)} has {many} classes.{limit} Group the rare ones."
         )
 
 
@@ -204,30 +194,41 @@ def is_measurement(classes: list[Any], cases: float) -> bool:
     return count > FEW_VALUES / 2 and 2 * count > cases
 
 
-def _counts(rows: _Rows, target: Any) -> tuple[Response, Outcomes]:
+def _counts(
+    data: Dataset, rows: Rows, target: Any, reference: object, notes: list[Note]
+) -> tuple[Response, Outcomes]:
     width = len(target.columns) if isinstance(target, Counts) else target.shape[1]
     if width > MOST_CLASSES:
         raise LimitError(
             f"The target has {width:,} classes, and a fit is limited to {MOST_CLASSES:,}."
         )
-    columns, counts = read_counts(rows.table, target)
+    target_of, columns = by_chunk(data, target, "counts"), count_columns(data.head, target)
     is_trials = isinstance(target, Counts) and target.trials is not None
     name = columns[0] if is_trials else ", ".join(columns) or "y"
-    trials = counts.sum(axis=1)
-    keep = rows.usable(name, ~np.isnan(trials), trials)
-    if (
-        is_trials
-        and np.nanmax(counts[:, 1]) <= 1 < np.nanmax(trials)
-        and (counts[:, 1] % 1 > 0).any()
-    ):
+
+    def look(table: Table) -> tuple[Table, Census, Floats, Floats]:
+        counts = read_counts(table, target_of(table))[1]
+        trials = counts.sum(axis=1)
+        table, census = rows.usable(rows.with_weights(table), ~np.isnan(trials), trials)
+        signs = [(counts[:, 1] > 1).any(), (trials > 1).any(), (counts[:, 1] % 1 > 0).any()]
+        if table.weights is not None:
+            counts *= table.weights[:, None]
+        used = counts if table.keep is None else counts[table.keep]
+        sums = np.array([*signs, np.count_nonzero(used), *used.sum(axis=0)], np.float64)
+        return table, census, counts, sums
+
+    looks = data.tables.map(look)
+    census, sums = looks.reduce(
+        lambda own: (own[1], own[3]), lambda a, b: (a[0] + b[0], a[1] + b[1])
+    )
+    (many_successes, many_trials, fractions, n_observations), totals = sums[:4], sums[4:]
+    rows.report(census, name, data.head.source, notes)
+    if is_trials and many_trials and fractions and not many_successes:
         message = (
             f"{quoted(name)} is read as counts, though it looks like proportions. If it is, "
             "multiply it by the trials."
         )
-        rows.notes.append(Note("counts", (name,), message))
-    if rows.weights is not None:
-        counts *= rows.weights[:, None]
-    totals = (counts if keep is None else counts[keep]).sum(axis=0)
+        notes.append(Note("counts", (name,), message))
     states = tuple(range(len(totals))) if is_trials or not columns else columns
     if absent := [state for state, total in zip(states, totals, strict=True) if total == 0]:
         raise DataError(
@@ -236,10 +237,17 @@ def _counts(rows: _Rows, target: Any) -> tuple[Response, Outcomes]:
         )
     kind: Any = "text" if isinstance(states[0], str) else "number"
     classes = StateInput(name, kind, states, tuple((totals / totals.sum()).tolist()), 0)
-    if rows.reference is not None:
-        classes = with_reference(classes, rows.reference)
+    if reference is not None:
+        classes = with_reference(classes, reference)
     response = Response("trials" if is_trials else "counts", classes, columns)
-    order, n_rows = response.solver_order, len(counts) if keep is None else int(keep.sum())
+    order = response.solver_order
+
+    def counted(own: tuple[Table, Census, Floats, Floats]) -> Table:
+        table, _, counts, _ = own
+        attached = {**table.attached, "counts": counts[:, order]}
+        return replace(table, weights=counts.sum(axis=1), attached=attached)
+
+    chosen = data.choosing(looks.map(counted), census.used < data.n_rows)
     return response, Outcomes(
-        keep, None, counts[:, order], counts.sum(axis=1), None, totals[order], n_rows
+        chosen, totals[order], census.used, int(n_observations), True, rows.has_offset
     )

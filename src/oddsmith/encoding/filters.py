@@ -7,21 +7,23 @@ from typing import Any
 
 import numpy as np
 import polars as pl
+from msgspec.structs import replace
 
 from oddsmith.encoding import text_types
-from oddsmith.encoding.buckets import bucketed, learn_buckets
+from oddsmith.encoding.buckets import bucketed
 from oddsmith.encoding.filter_syntax import Comparison, Condition, Exists, Logic, parse
 from oddsmith.encoding.inputs import NumberInput, Scalar, StateInput
-from oddsmith.encoding.response import Mask
-from oddsmith.encoding.specs import PLAIN_STATES, Discrete, Discretized, Nested, Spec
+from oddsmith.encoding.specs import PLAIN_STATES, Discrete, Nested, Spec
 from oddsmith.encoding.spellings import fold, plain, truth
 from oddsmith.errors import DataError
 from oddsmith.notes import quoted
 from oddsmith.tables.columns import Column, PolarsColumn
-from oddsmith.tables.interpret import as_dates
+from oddsmith.tables.dataset import Dataset
+from oddsmith.tables.interpret import Reading, dates_in
 from oddsmith.tables.nesting import NestedColumn, as_nested
-from oddsmith.tables.table import Table, loose
+from oddsmith.tables.table import Mask, Table, loose
 
+_NOT_BY_ROW = "A filter must be true or false for each row, as pl.col('a') > 1 is."
 _OPERATORS = {
     "=": operator.eq,
     "<>": operator.ne,
@@ -38,9 +40,34 @@ class Filter:
     def __init__(
         self, table: Table, specs: Mapping[str, Spec | None], trained: Iterable[Scalar] = ()
     ) -> None:
-        self.table, self.specs = table, specs
+        self.table, self.specs, self.data = table, specs, Dataset.of(table)
         self._trained = {loose(column.name): column for column in trained}
+        self._learned: dict[str, tuple[Reading, Scalar]] = {}
         self._read: dict[str, tuple[Column, Scalar]] = {}
+
+    @classmethod
+    def applied(cls, data: Dataset, specs: Mapping[str, Spec | None], given: object) -> Dataset:
+        """Keeping the rows that pass."""
+        whole = cls(data.head, specs)
+        whole.data = data
+        keep, learned = whole.kept(given), whole._learned  # On no rows, it only learns the types.
+        if data.chunks is None:
+            return Dataset.of(replace(data.head, keep=keep))
+
+        def on(table: Table) -> Filter:
+            own = cls(table, specs)
+            own._learned = learned
+            return own
+
+        if not isinstance(given, pl.Expr) or given.meta.is_row_separable():
+            return data.choosing(
+                data.chunks.map(lambda t: replace(t, keep=on(t).kept(given))), True
+            )
+        # An expression such as a comparison with the mean needs its columns whole.
+        frames = data.chunks.results(lambda table: on(table)._frame(given))
+        keep = _verdicts_of(given, pl.concat(frames, how="vertical_relaxed")).to_numpy()
+        tables = data.chunks.map(lambda t: replace(t, keep=keep[t.first_row :][: t.n_rows]))
+        return data.choosing(tables, True)
 
     @property
     def columns(self) -> tuple[Scalar, ...]:
@@ -51,21 +78,16 @@ class Filter:
         if isinstance(given, str | Condition):
             verdicts = self._verdicts(parse(given) if isinstance(given, str) else given)
         elif isinstance(given, pl.Expr):
-            verdicts = self._of_expression(given)
+            verdicts = _verdicts_of(given, self._frame(given))
         else:
             raise DataError(f"A filter is text or a Polars expression, not {quoted(given)}.")
         return verdicts.fill_null(False).to_numpy()
 
-    def _of_expression(self, expression: pl.Expr) -> pl.Series:
+    def _frame(self, expression: pl.Expr) -> pl.DataFrame:
         wanted = expression.meta.root_names()
-        frame = pl.DataFrame({name: self._column(name)[0].series() for name in wanted})
-        try:
-            verdicts = frame.select(expression).to_series()
-        except pl.exceptions.PolarsError as error:
-            raise DataError(f"The filter fails: {str(error).splitlines()[0]}") from error
-        if verdicts.dtype != pl.Boolean or len(verdicts) != self.table.n_rows:
-            raise DataError("A filter must be true or false for each row, as pl.col('a') > 1 is.")
-        return verdicts
+        if not wanted:
+            raise DataError(_NOT_BY_ROW)
+        return pl.DataFrame({name: self._column(name)[0].series() for name in wanted})
 
     def _name(self, wanted: str) -> str:
         return self.table.require([wanted], ", named in the filter,")[0]
@@ -76,30 +98,29 @@ class Filter:
         if name not in self._read:
             reading = self._trained.get(loose(name))
             if reading is None:
-                self._read[name] = self._learn(name)
+                if name not in self._learned:
+                    self._learned[name] = self._learn(name)
+                typing, reading = self._learned[name]
+                self._read[name] = typing(self.table.columns[name]), reading
             else:
                 self._read[name] = text_types.uncut_for_scoring(self.table, name, reading), reading
         return self._read[name]
 
-    def _learn(self, name: str) -> tuple[Column, Scalar]:
+    def _learn(self, name: str) -> tuple[Reading, Scalar]:
         spec = self.specs.get(name)
         if name in self.specs and spec is None:  # A key may mix numbers with text.
             spec = PLAIN_STATES
         elif spec is not None and spec.existence_only:
             spec = None
-        found = text_types.for_training(self.table, name, spec, None, [])
-        column = self.table.columns[name] if found is None else PolarsColumn(found.values)
-        day_first = None if found is None else found.day_first
-        declared = self.specs.get(name)
-        buckets = (
-            learn_buckets(name, column, spec, None, None) if isinstance(spec, Discretized) else None
-        )
+        conversion = text_types.conversion_for(self.data, name, spec, [])
+        typing, buckets, declared = conversion.reading, conversion.buckets, self.specs.get(name)
+        column, day_first = typing(self.table.columns[name].emptied()), typing.day_first
         if column.kind in ("number", "date") and not (buckets or isinstance(declared, Discrete)):
             is_date = column.kind == "date"
-            return column, NumberInput(name, 0.0, 1.0, is_date=is_date, day_first=day_first)
+            return typing, NumberInput(name, 0.0, 1.0, is_date=is_date, day_first=day_first)
         kind: Any = column.kind
         exact = isinstance(spec, Discrete) and spec.exact
-        return column, StateInput(
+        return typing, StateInput(
             name, kind, (), (), 0, exact, day_first=day_first, buckets=buckets
         )
 
@@ -159,6 +180,16 @@ class Filter:
         return pl.Series(compare(cells, wanted)).zip_with(filled.is_not_null(), filled)
 
 
+def _verdicts_of(expression: pl.Expr, frame: pl.DataFrame) -> pl.Series:
+    try:
+        verdicts = frame.select(expression).to_series()
+    except pl.exceptions.PolarsError as error:
+        raise DataError(f"The filter fails: {str(error).splitlines()[0]}") from error
+    if verdicts.dtype != pl.Boolean or len(verdicts) != frame.height:
+        raise DataError(_NOT_BY_ROW)
+    return verdicts.fill_null(False)
+
+
 def declared_only(specs: Mapping[str, Spec | None]) -> dict[str, Spec | None]:
     """Among value columns, None does not mark a key, as it does among those of the cases."""
     return {name: spec for name, spec in specs.items() if spec is not None}
@@ -180,7 +211,7 @@ def _literal(name: str, kind: str, value: Any) -> Column:
     series = pl.Series([value if isinstance(value, str) else str(plain(value))])
     if kind == "date":
         try:
-            series = as_dates(series, name, day_first=False).values
+            series = dates_in(series, name, day_first=False)
         except DataError:
             series = pl.Series([None])
     elif kind == "boolean":

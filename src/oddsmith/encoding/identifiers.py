@@ -3,7 +3,7 @@
 import re
 from functools import lru_cache
 
-from oddsmith.tables.interpret import FEW_VALUES
+from oddsmith.tables.text import FEW_VALUES
 
 _NEARLY_ALL = 0.9
 _THINGS = (

@@ -7,7 +7,6 @@ from typing import Any, NoReturn
 import numpy as np
 import polars as pl
 from msgspec import Struct
-from numpy.typing import NDArray
 
 from oddsmith.encoding import identifiers, text_types
 from oddsmith.encoding.inputs import Input, NestedInput, NumberInput, Spread, State
@@ -27,8 +26,8 @@ from oddsmith.encoding.statistics import (
 from oddsmith.errors import DataError, LimitError
 from oddsmith.native import Floats
 from oddsmith.notes import Note, listing, names, quoted
-from oddsmith.partitions import Partitions
-from oddsmith.tables.columns import Column
+from oddsmith.partitions import Partitioned
+from oddsmith.tables.dataset import Dataset
 from oddsmith.tables.matrices import SparseColumn
 from oddsmith.tables.nesting import is_list
 from oddsmith.tables.table import Table
@@ -71,21 +70,18 @@ class Coverage(Struct, frozen=True):
 
 class Learned(Struct, frozen=True):
     inputs: list[Input]
-    scans: Partitions[Scan]
+    scans: Partitioned[Scan]
     coverage: dict[str, Coverage]
     constants: dict[str, State | None]
+    #: With its columns as they were surveyed.
+    data: Dataset
 
 
-def learn_inputs(
-    table: Table,
-    request: Request,
-    keep: NDArray[np.bool_] | None,
-    weights: Floats | None,
-    notes: list[Note],
-) -> Learned:
-    table, nested = _with_items(table, request, keep, weights, notes)
+def learn_inputs(data: Dataset, request: Request, notes: list[Note]) -> Learned:
+    data, nested = _with_items(data, request, notes)
     specs = {name: spec for name, spec in request.specs.items() if name not in nested}
-    table, details = _typed(table, specs, keep, weights, notes)
+    data, details = _typed(data, specs, notes)
+    table = data.head
     in_matrix = {
         name: own
         for name, spec in specs.items()
@@ -93,7 +89,7 @@ def learn_inputs(
     }
     sparse, moments = list[str](), None
     if in_matrix:
-        sparse, moments = sparse_moments(in_matrix, table.batches(1, keep), weights)
+        sparse, moments = sparse_moments(in_matrix, table.batches(1))
     for name in sparse:
         del specs[name]
         details[name] = {"is_sparse": True}
@@ -104,10 +100,11 @@ def learn_inputs(
         else:
             narrowed = isinstance(spec, Discrete) and spec.states is not None
             caps[name] = math.inf if narrowed else MOST_TALLIED
-    scans = table.batches(len(specs) + len(nested), keep).map(Scan)
-    statistics = survey(scans, numeric, caps, weights, request.describes)
+    width = len(specs) + len(nested)
+    scans = data.tables.spread(lambda own: own.batches(width)).map(Scan)
+    statistics = survey(scans, numeric, caps, request.describes)
 
-    judge = _Judge(table, request, scans, weights, notes)
+    judge = _Judge(table, request, scans, notes)
     found: dict[str, Input | None] = dict(judge.numbers(numeric, statistics.moments))
     found |= {name: judge.states(name, tally) for name, tally in statistics.tallies.items()}
     if moments is not None:
@@ -120,7 +117,7 @@ def learn_inputs(
         if (column := found[name]) is not None
     ]
     judge.write_notes(inputs)
-    return Learned(inputs, scans, judge.coverage, judge.constants)
+    return Learned(inputs, scans, judge.coverage, judge.constants, data)
 
 
 def refuse_no_inputs(notes: list[Note]) -> NoReturn:
@@ -129,13 +126,10 @@ def refuse_no_inputs(notes: list[Note]) -> NoReturn:
 
 
 def _with_items(
-    table: Table,
-    request: Request,
-    keep: NDArray[np.bool_] | None,
-    weights: Floats | None,
-    notes: list[Note],
-) -> tuple[Table, dict[str, NestedInput]]:
-    nested, columns = {}, {}
+    data: Dataset, request: Request, notes: list[Note]
+) -> tuple[Dataset, dict[str, NestedInput]]:
+    """Rows that have nested tables are in memory."""
+    table, nested, columns = data.head, {}, {}
     for name, spec in request.specs.items():
         column = table.columns[name]
         if spec is None and is_list(column):
@@ -152,27 +146,24 @@ def _with_items(
             from oddsmith.encoding.nested import learn_nested
 
             nested[name], columns[name] = learn_nested(
-                name, column, spec, keep, weights, request.most_states or None, notes
+                name, column, spec, table.keep, table.weights, request.most_states or None, notes
             )
-    return table.replacing(columns), nested
+    return Dataset.of(table.replacing(columns)) if nested else data, nested
 
 
 def _typed(
-    table: Table,
-    specs: Mapping[str, Spec | None],
-    keep: NDArray[np.bool_] | None,
-    weights: Floats | None,
-    notes: list[Note],
-) -> tuple[Table, dict[str, dict[str, Any]]]:
-    """The table as it is to be surveyed, and what each input must record of the changes."""
-    columns: dict[str, Column] = {}
-    details = {}
-    for name, spec in specs.items():
-        if spec is not None or table.columns[name].kind == "text":
-            columns[name], own = text_types.prepared(table, name, spec, keep, weights, notes)
-            if own:
-                details[name] = own
-    return table.replacing(columns), details
+    data: Dataset, specs: Mapping[str, Spec | None], notes: list[Note]
+) -> tuple[Dataset, dict[str, dict[str, Any]]]:
+    """The data as it is to be surveyed, and what each input must record of the changes."""
+    text = [name for name in specs if data.head.columns[name].kind == "text"]
+    data = data.glanced(text)
+    conversions = {
+        name: text_types.conversion_for(data, name, spec, notes)
+        for name, spec in specs.items()
+        if spec is not None or data.head.columns[name].kind == "text"
+    }
+    details = {name: own.details for name, own in conversions.items() if own.details}
+    return text_types.converted(data, conversions), details
 
 
 _LEFT_OUT = {
@@ -187,15 +178,9 @@ class _Judge:
     """Turns each column's statistics into an input, or into a reason to leave it out."""
 
     def __init__(
-        self,
-        table: Table,
-        request: Request,
-        scans: Partitions[Scan],
-        weights: Floats | None,
-        notes: list[Note],
+        self, table: Table, request: Request, scans: Partitioned[Scan], notes: list[Note]
     ) -> None:
-        self.table, self.request, self.scans = table, request, scans
-        self.weights, self.notes = weights, notes
+        self.table, self.request, self.scans, self.notes = table, request, scans, notes
         self.left_out: dict[str, str] = {}
         self.nulls: dict[str, float] = {}
         self.constants: dict[str, State | None] = {}
@@ -229,7 +214,7 @@ class _Judge:
         is_date = self.table.columns[name].kind == "date"
         may_be_key = identifiers.named_like_key(name) and name not in self.request.named
         if may_be_key and not is_date and _is_whole(probe):
-            seen = variety(self.scans, name, None)
+            seen = variety(self.scans, name)
             if identifiers.nearly_all_distinct(seen.distinct, seen.cells):
                 return self.leave_out(name, "identifier")
         self.coverage[name] = Coverage(
@@ -251,7 +236,7 @@ class _Judge:
             name not in self.request.named and self.table.columns[name].kind == "text"
         )
         if tally is None:
-            seen = variety(self.scans, name, self.weights)
+            seen = variety(self.scans, name)
             if may_be_identifier and identifiers.is_text_identifier(
                 seen.distinct, seen.cells, seen.weight
             ):
@@ -262,7 +247,7 @@ class _Judge:
                     f"limited to {MOST_COEFFICIENTS:,} coefficients. {NARROWING}"
                 )
             again = self.scans.map(lambda scan: Scan(scan.batch))
-            tally = survey(again, [], {name: math.inf}, self.weights).tallies[name]
+            tally = survey(again, [], {name: math.inf}).tallies[name]
             assert tally is not None
         is_cut, spec = isinstance(spec, Discretized), as_states(spec)
         blank = [value for value in tally.rows if plain(value, spec.exact) is None]

@@ -21,7 +21,6 @@ from oddsmith.encoding.inputs import (
 from oddsmith.encoding.item_statistics import shares_of, value_items
 from oddsmith.encoding.items import Integers, Items
 from oddsmith.encoding.nested_rows import by_case, codes_of, numbers_of, repeated, tally, unrelated
-from oddsmith.encoding.response import Mask
 from oddsmith.encoding.specs import PLAIN_STATES, Discrete, Discretized, Nested, Spec, refuse_nulls
 from oddsmith.encoding.spellings import plain
 from oddsmith.encoding.states import as_states, learn_states, with_details
@@ -30,9 +29,10 @@ from oddsmith.errors import DataError, warn
 from oddsmith.native import Floats
 from oddsmith.notes import Note, counted, names, quoted
 from oddsmith.tables.columns import Column
+from oddsmith.tables.dataset import Dataset
 from oddsmith.tables.factoring import distinct_of
 from oddsmith.tables.nesting import NestedColumn, as_nested
-from oddsmith.tables.table import Table
+from oddsmith.tables.table import Mask, Table
 
 _MANY_VALUES = 500
 
@@ -59,17 +59,18 @@ def learn_nested(
         used = keep[owners] if used is None else keep[owners] & used
     by_row = None if weights is None or not specs else weights[owners]
     if spec.filter is not None:
-        specs = text_types.with_cuts(child, specs, used, by_row)
+        specs = text_types.with_cuts(Dataset.of(replace(child, keep=used, weights=by_row)), specs)
         condition = Filter(child, declared_only(specs))
         passing, filtered = condition.kept(spec.filter), condition.columns
         used = passing if used is None else passing & used
     if used is not None:
         owners = np.where(used, owners, np.int32(-1))
 
-    read = [_learn_value(child, n, own, used, by_row, spec, notes) for n, own in specs.items()]
+    child = replace(child, keep=used, weights=by_row)
+    read = [_learn_value(child, n, own, spec, notes) for n, own in specs.items()]
     cases = np.arange(len(column)) if keep is None else np.flatnonzero(keep)
     amounts = np.ones(len(cases)) if weights is None else weights[cases]
-    typed, details = text_types.prepared(child, key, PLAIN_STATES, used, None, notes)
+    typed, details = text_types.prepared(child, key, PLAIN_STATES, notes)
     text_types.is_numeric(key, typed, None)  # for its refusal of other types
     distinct = distinct_of(typed)
     every = np.arange(len(distinct.values), dtype=np.int32)
@@ -183,15 +184,10 @@ def _is_tidy(values: pl.Series) -> bool:
 
 
 def _learn_value(
-    child: Table,
-    name: str,
-    spec: Spec | None,
-    used: Mask | None,
-    weights: Floats | None,
-    outer: Nested,
-    notes: list[Note],
+    child: Table, name: str, spec: Spec | None, outer: Nested, notes: list[Note]
 ) -> tuple[Scalar, NDArray[Any]]:
-    column, details = text_types.prepared(child, name, spec, used, weights, notes)
+    used, weights = child.keep, child.weights
+    column, details = text_types.prepared(child, name, spec, notes)
     source: Scalar
     if text_types.is_numeric(name, column, spec):
         cells = numbers_of(name, column, used)

@@ -7,7 +7,6 @@ import numpy as np
 from oddsmith.encoding.inputs import StateInput
 from oddsmith.encoding.items import Integers, Items
 from oddsmith.encoding.numbers import refuse_extremes_in
-from oddsmith.encoding.response import Mask
 from oddsmith.encoding.spellings import Matcher
 from oddsmith.native import Floats, Indices
 from oddsmith.notes import counted, quoted
@@ -15,6 +14,7 @@ from oddsmith.partitions import Partitions, split, thread_count
 from oddsmith.tables.columns import Column
 from oddsmith.tables.factoring import runs_of
 from oddsmith.tables.nesting import NestedColumn
+from oddsmith.tables.table import Mask
 
 
 def by_case(

@@ -10,7 +10,7 @@ from oddsmith.errors import DataError
 from oddsmith.native import Floats
 from oddsmith.notes import quoted
 from oddsmith.solver.dense import LARGEST, Dense, place_of
-from oddsmith.tables.columns import Column
+from oddsmith.tables.columns import ArrayColumn, Column
 from oddsmith.tables.table import Batch, Table
 
 AS_IT_IS, NULL_FLAG = np.array([[1.0, 0.0, np.nan]]), (0.0, 0.0, 1.0)
@@ -39,6 +39,12 @@ class NumberSource:
         wild = np.zeros(len(names), np.intp)
         return Dense(columns, np.array(places, np.intp).reshape(-1, 3), recipes, wild)
 
+    def only(self, names: Sequence[str]) -> "NumberSource":
+        """Of these columns alone, converted for good."""
+        arrays = {name: ArrayColumn(self._fetch(name)[0]) for name in names}
+        size = len(self.batch.span)
+        return NumberSource(Batch(Table(arrays, size), range(size), None))
+
     def keeps(self, names: Sequence[str]) -> bool:
         return all(name in self._kept for name in names)
 
@@ -60,7 +66,7 @@ def refuse_extremes(batch: Batch, name: str) -> None:
         value = values[rows[0]]
         rule = "Infinite values" if np.isinf(value) else f"Values past {LARGEST:g}"
         raise DataError(
-            f"Column {quoted(name)} has {value:g} in row {batch.row_number(rows[0]):,}. {rule} "
+            f"Column {quoted(name)} has {value:g} in {batch.place(rows[0])}. {rule} "
             "cannot be used: replace them with a number or a null, or change the units."
         )
 

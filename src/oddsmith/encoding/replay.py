@@ -1,5 +1,6 @@
 """Applying an encoding to a batch. Fitting and scoring both read their blocks from here."""
 
+import copy
 from collections import Counter
 from collections.abc import Iterator
 from typing import Any
@@ -17,7 +18,7 @@ from oddsmith.native import Codes, Floats, Indices
 from oddsmith.solver.blocks import NO_LABELS, NO_ROWS, Block
 from oddsmith.solver.dense import Dense
 from oddsmith.solver.sparse import Sparse, overlaid
-from oddsmith.tables.table import Batch
+from oddsmith.tables.table import ONES, Batch
 
 _CELLS_WORTH_HOLDING = 1_500_000
 _NEAR_ZERO = 30  # standard deviations; further out, uncentred numbers would cost digits
@@ -133,7 +134,7 @@ class EncodedBatch:
         batch = scan.batch
         self.encoder, self.numbers = encoder, scan.numbers
         self.codes, self.sparse = encoder.codes(scan, unseen), encoder.sparse(batch, unseen)
-        self.first_row = batch.span.start
+        self.first_row = batch.first_row
         #: Where the rows lie in the batch's span, unless they are all of it.
         self.rows = batch.kept
         self.labels: Codes = NO_LABELS
@@ -151,13 +152,30 @@ class EncodedBatch:
             self.sparse = None if self.sparse is None else self.sparse.rows(repeats)
             self.offset = None if self.offset is None else self.offset[repeats]
         encoder = self.encoder
-        if self.numbers.batch.table.n_rows * encoder.layout.n_dense <= _CELLS_WORTH_HOLDING:
+        table = self.numbers.batch.table
+        if table.first_row is not None:
+            return  # A chunk is made anew for each pass.
+        if table.n_rows * encoder.layout.n_dense <= _CELLS_WORTH_HOLDING:
             self._held = list(self.blocks(self.dense(), loaded=True))
         elif self.rows is None and not encoder.pairs and self.numbers.keeps(encoder.sources):
             dense = self.dense()  # These blocks are only views, so they too can be held.
             self._held = list(
                 self.blocks(dense.as_matrix() if encoder.can_use_raw_numbers() else dense)
             )
+
+    def detached(self) -> "EncodedBatch":
+        """To be stored: with only the numbers that it reads, and without its encoder."""
+        part = copy.copy(self)
+        part.numbers = self.numbers.only(self.encoder.sources)
+        if self.amounts.base is ONES:
+            part.amounts = NO_ROWS
+        del part.encoder
+        return part
+
+    def attach(self, encoder: Encoder) -> "EncodedBatch":
+        self.encoder = encoder
+        self.amounts = self.amounts if len(self.amounts) else ONES[: len(self.codes)]
+        return self
 
     def __iter__(self) -> Iterator[Block]:
         return self.blocks(self.dense()) if self._held is None else iter(self._held)

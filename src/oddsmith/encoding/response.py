@@ -1,23 +1,26 @@
 """The target, weights and offset: what they are, and their values in a table."""
 
+from collections.abc import Callable
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
 from msgspec import Struct
-from numpy.typing import NDArray
+from msgspec.structs import replace
 
 from oddsmith.encoding import text_types
 from oddsmith.encoding.inputs import State, StateInput
 from oddsmith.encoding.specs import Counts
 from oddsmith.errors import DataError
-from oddsmith.native import Codes, Floats
+from oddsmith.native import Floats
 from oddsmith.notes import counted, quoted
 from oddsmith.tables.columns import Column
+from oddsmith.tables.dataset import Dataset
 from oddsmith.tables.frames import column_of
-from oddsmith.tables.table import Table
+from oddsmith.tables.table import Mask, Table
 
 ResponseType: TypeAlias = Literal["labels", "counts", "trials"]
-Mask: TypeAlias = NDArray[np.bool_]
+
+_ONE_TABLE = Table({}, 0)
 
 
 class Response(Struct, frozen=True):
@@ -54,17 +57,17 @@ class Response(Struct, frozen=True):
 
 
 class Outcomes(Struct, frozen=True):
-    """Arrays over all of a table's rows, with the classes in the solver's order."""
+    """The classes are in the solver's order."""
 
-    #: Which rows are used, unless all are.
-    keep: Mask | None
-    labels: Codes | None
-    counts: Floats | None
-    #: How many cases each row stands for, unless all stand for one.
-    cases: Floats | None
-    offset: Floats | None
+    #: Each table says which rows are used and how many cases each stands for. Attached to it are
+    #: "labels" or "counts", and any "offset".
+    data: Dataset
     class_totals: Floats
     n_rows: int
+    #: With counts, a row comes once for each class that it has.
+    n_observations: int
+    is_weighted: bool
+    has_offset: bool
 
 
 def fetch(table: Table, given: Any, role: str) -> tuple[str | None, Column]:
@@ -72,6 +75,8 @@ def fetch(table: Table, given: Any, role: str) -> tuple[str | None, Column]:
     if isinstance(given, str):
         (name,) = table.require([given], f" for the {role}")
         return name, table.columns[name]
+    if isinstance(given, Column):
+        return None, given
     if np.ndim(given) == 2 and np.shape(given)[1] == 1 and not isinstance(given, list):
         given = np.asarray(given)[:, 0]
     column = column_of(given) if np.iterable(given) else None
@@ -84,13 +89,35 @@ def fetch(table: Table, given: Any, role: str) -> tuple[str | None, Column]:
     return None, column
 
 
+def by_chunk(data: Dataset, given: Any, role: str) -> Callable[[Table], Any]:
+    """An argument as each table needs it: an array is cut to the table's own rows."""
+    if data.chunks is None or given is None or isinstance(given, str | Counts):
+        return lambda _: given
+    if not data.chunks.store.is_local:
+        raise DataError(f"With rows on a cluster, the {role} must be the name of a column.")
+    matrix = np.asarray(given) if is_counts(given) else None
+    whole = replace(data.head, n_rows=data.n_rows)
+    _, column = fetch(whole, given if matrix is None else matrix[:, 0], role)
+
+    def own(table: Table) -> Any:
+        rows = slice(table.first_row or 0, (table.first_row or 0) + table.n_rows)
+        return column.rows(rows) if matrix is None else matrix[rows]
+
+    return own
+
+
 def read_numbers(table: Table, given: Any, role: str) -> tuple[str | None, Floats]:
     name, column = fetch(table, given, role)
     return name, text_types.as_amounts(table, column, name or role)
 
 
 def check_numbers(
-    values: Floats, name: str | None, role: str, among: Mask | None = None, signed: bool = False
+    values: Floats,
+    name: str | None,
+    role: str,
+    among: Mask | None = None,
+    signed: bool = False,
+    table: Table = _ONE_TABLE,
 ) -> None:
     bad = ~np.isfinite(values) if signed else ~((values >= 0) & (values < np.inf))
     if among is not None:
@@ -100,27 +127,33 @@ def check_numbers(
         value = "a null" if np.isnan(values[row]) else f"{values[row]:g}"
         place = f"The {role}" if name is None else f"Column {quoted(name)} ({role})"
         rule = "a finite number" if signed else "a finite number that is not negative"
-        raise DataError(f"{place} has {value} in row {row + 1:,}. Every row needs {rule}.")
+        raise DataError(f"{place} has {value} in {table.place(row)}. Every row needs {rule}.")
+
+
+def count_columns(table: Table, target: Any) -> tuple[str, ...]:
+    if not isinstance(target, Counts):
+        return ()
+    found = table.require(target.names, " for the counts")
+    return tuple(found if target.trials else sorted(found))
 
 
 def read_counts(table: Table, target: Any) -> tuple[tuple[str, ...], Floats]:
     """The columns read, and (rows, classes) of counts, with NaN where the target is null."""
     names: list[str | None]
     if isinstance(target, Counts):
-        found = table.require(target.names, " for the counts")
-        names = list(found if target.trials else sorted(found))
+        names = list(count_columns(table, target))
         columns = [read_numbers(table, name, "counts")[1] for name in names]
     else:
         columns = [read_numbers(table, values, "counts")[1] for values in np.asarray(target).T]
         names = [None] * len(columns)
     for name, values in zip(names, columns, strict=True):
-        check_numbers(values, name, "counts", among=~np.isnan(values))
+        check_numbers(values, name, "counts", among=~np.isnan(values), table=table)
     if isinstance(target, Counts) and target.trials:
         successes, trials = columns
         if len(rows := np.flatnonzero(successes > trials)):
             raise DataError(
-                f"Row {rows[0] + 1:,} has {successes[rows[0]]:g} in {quoted(names[0])} but only "
-                f"{trials[rows[0]]:g} in {quoted(names[1])}. Successes cannot exceed trials."
+                f"R{table.place(rows[0])[1:]} has {successes[rows[0]]:g} in {quoted(names[0])} but "
+                f"only {trials[rows[0]]:g} in {quoted(names[1])}. Successes cannot exceed trials."
             )
         columns = [trials - successes, successes]
     return tuple(name for name in names if name is not None), np.column_stack(columns)

@@ -173,7 +173,7 @@ _WORDS: Mapping[str, Spec | None] = {
 
 def forbids_nulls(given: object) -> bool:
     """The word "not_null" sets the flag, and leaves the column's type to be found."""
-    return given.not_null if isinstance(given, Spec) else _is_word(given, "not_null")
+    return given.not_null if isinstance(given, Spec) else is_word(given, "not_null")
 
 
 def refuse_nulls(name: str, nulls: float) -> None:
@@ -185,18 +185,16 @@ def refuse_nulls(name: str, nulls: float) -> None:
 
 
 def is_key(given: object) -> bool:
-    return _is_word(given, "key")
+    return is_word(given, "key")
 
 
-def _is_word(given: object, word: str) -> bool:
+def is_word(given: object, word: str) -> bool:
     return isinstance(given, str) and given.lower() == word
 
 
 def specs_of(given: Mapping[str, object]) -> dict[str, Spec | None]:
     """Of the columns whose type is declared."""
-    return {
-        name: spec_of(name, own) for name, own in given.items() if not _is_word(own, "not_null")
-    }
+    return {name: spec_of(name, own) for name, own in given.items() if not is_word(own, "not_null")}
 
 
 def spec_of(name: str, given: object) -> Spec | None:

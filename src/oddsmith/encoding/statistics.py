@@ -9,8 +9,9 @@ from msgspec import Struct
 
 from oddsmith.encoding import kernels
 from oddsmith.encoding.numbers import AS_IT_IS, NumberSource, refuse_extremes
+from oddsmith.encoding.variety import Variety
 from oddsmith.native import Codes, Floats, Indices
-from oddsmith.partitions import Partitions
+from oddsmith.partitions import Partitioned, Partitions
 from oddsmith.solver.blocks import BLOCK_CELLS
 from oddsmith.solver.dense import LARGEST
 from oddsmith.tables.matrices import SparseColumn
@@ -18,7 +19,7 @@ from oddsmith.tables.table import Batch
 
 MOST_TALLIED = 20_000
 _PROBED_ROWS, _MOST_PROBED = 64, 4096
-_SKETCH_SIZE, _SOME_VALUES = 16_384, 255
+_SOME_VALUES = 255
 _SPARSE_SHARE = 0.25
 _NO_CODES = np.zeros(0, np.uint16)
 
@@ -167,20 +168,19 @@ def totals_by_value(values: list[Any], amounts: list[float]) -> dict[Any, float]
 
 
 def survey(
-    scans: Partitions[Scan],
+    scans: Partitioned[Scan],
     numeric: list[str],
     caps: Mapping[str, float],
-    weights: Floats | None,
     with_ends: bool = False,
 ) -> Statistics:
     """One pass. `caps` names the discrete columns, with the most values to keep of each."""
     too_many: set[str] = set()  # shared, only to spare later batches an identifier's values
 
     def look(scan: Scan) -> Statistics:
-        own = np.ones(len(scan.batch)) if weights is None else scan.batch.select(weights)
+        own, is_weighted = scan.batch.weights(), scan.batch.table.weights is not None
         return Statistics(
             scan.moments(numeric, own, with_ends),
-            scan.tallies(caps, own, weights is not None, too_many),
+            scan.tallies(caps, own, is_weighted, too_many),
         )
 
     def combine(total: Statistics, part: Statistics) -> Statistics:
@@ -197,7 +197,7 @@ def survey(
 
 
 def sparse_moments(
-    columns: Mapping[str, SparseColumn], batches: Partitions[Batch], weights: Floats | None
+    columns: Mapping[str, SparseColumn], batches: Partitions[Batch]
 ) -> tuple[list[str], Moments]:
     """Of the columns of one matrix that are worth keeping sparse. The others need centring, or
     have nulls to fill, and are read like any column."""
@@ -206,7 +206,7 @@ def sparse_moments(
     matrix = next(iter(columns.values())).matrix
 
     def look(batch: Batch) -> Floats:
-        own = np.ones(len(batch)) if weights is None else batch.select(weights)
+        own = batch.weights()
         sums = np.zeros((matrix.by_row.shape[1] + 1, 5))
         column_sums(matrix.starts, matrix.columns, matrix.values, batch.positions(), own, sums)
         sums[-1, 0] = own.sum()
@@ -227,49 +227,11 @@ def sparse_moments(
     return list(chosen), Moments(table[:, own], np.zeros((len(own), 0)), ends[:, own])
 
 
-class Variety(Struct, frozen=True):
-    """How many different values a column has, from its smallest hashes: exact up to the size of
-    the sketch, and within about 1% beyond."""
-
-    hashes: Any
-    cells: int
-    weight: float
-
-    def __add__(self, other: Self) -> "Variety":
-        hashes = _smallest(np.concatenate([self.hashes, other.hashes]))
-        return Variety(hashes, self.cells + other.cells, self.weight + other.weight)
-
-    @property
-    def distinct(self) -> float:
-        if len(self.hashes) < _SKETCH_SIZE:
-            return len(self.hashes)
-        return min(self.cells, _SKETCH_SIZE * 2.0**64 / float(self.hashes[-1]))
+def variety(scans: Partitioned[Scan], name: str) -> Variety:
+    return scans.reduce(lambda scan: Variety.of(scan.batch[name].series(), scan.batch.weights()))
 
 
-def _smallest(hashes: Any) -> Any:
-    ordered = np.sort(hashes)
-    return ordered[np.append(True, ordered[1:] != ordered[:-1])[: len(ordered)]][:_SKETCH_SIZE]
-
-
-def variety(scans: Partitions[Scan], name: str, weights: Floats | None) -> Variety:
-    def sketch(scan: Scan) -> Variety:
-        column = scan.batch[name]
-        series = column.series()
-        filled = series.is_not_null()
-        if column.kind == "text":
-            series = series.cast(str)
-            filled &= (series != "").fill_null(False)
-        cells = int(filled.sum())
-        weight = cells if weights is None else scan.batch.select(weights) @ filled.to_numpy()
-        # Polars hashes small integers too regularly for the estimate, so they are mixed again.
-        hashes = series.filter(filled).hash().to_numpy()
-        hashes = (hashes ^ (hashes >> np.uint64(31))) * np.uint64(0xBF58476D1CE4E5B9)
-        return Variety(_smallest(hashes), cells, float(weight))
-
-    return scans.reduce(sketch)
-
-
-def some_values(scans: Partitions[Scan], name: str) -> Floats:
+def some_values(scans: Partitioned[Scan], name: str) -> Floats:
     """A few hundred of a numeric column's distinct values, whatever the order of the rows."""
 
     def fewest(*parts: Floats) -> Floats:

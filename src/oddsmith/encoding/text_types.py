@@ -1,23 +1,26 @@
 """Giving columns of text their types: by what they hold in training, and as trained in scoring."""
 
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
 import polars as pl
+from msgspec import Struct
+from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from oddsmith.encoding.buckets import bucketed, learn_buckets, value_of
 from oddsmith.encoding.identifiers import named_like_code
-from oddsmith.encoding.inputs import NumberInput, Scalar, StateInput
+from oddsmith.encoding.inputs import Buckets, NumberInput, Scalar, StateInput
 from oddsmith.encoding.specs import Continuous, Discrete, Discretized, Nested, Spec
+from oddsmith.encoding.variety import Variety
 from oddsmith.errors import DataError
 from oddsmith.notes import Note, quoted
 from oddsmith.tables.columns import CodedColumn, Column, PolarsColumn
-from oddsmith.tables.dates import looks_like_date
+from oddsmith.tables.dataset import Dataset
 from oddsmith.tables.interpret import (
-    FEW_VALUES,
+    AS_TEXT,
     Reading,
     as_dates,
     as_numbers,
@@ -25,95 +28,108 @@ from oddsmith.tables.interpret import (
     may_hold_values,
 )
 from oddsmith.tables.nesting import NestedColumn, as_nested
-from oddsmith.tables.table import Table
-
-_GLANCE = 12
-
-
-def _text(column: Column, keep: NDArray[np.bool_] | None) -> pl.Series:
-    """Rows that are left out become null, so they have no say in the type."""
-    series = column.series().cast(pl.String)
-    return series if keep is None else series.set(pl.Series(~keep), None)
+from oddsmith.tables.table import Mask, Table
+from oddsmith.tables.text import FEW_VALUES, Text, text_of
 
 
-def for_training(
-    table: Table, name: str, spec: Spec | None, keep: NDArray[np.bool_] | None, notes: list[Note]
-) -> Reading | None:
-    """The column as numbers, dates or booleans, or None if it is to stay as it is."""
+class Conversion(Struct, frozen=True):
+    """What is done to a column before it is surveyed."""
+
+    reading: Reading = AS_TEXT
+    existence_only: bool = False
+    buckets: Buckets | None = None
+
+    def __call__(self, column: Column, keep: Mask | None) -> Column:
+        column = self.reading(column, keep)
+        if self.existence_only:
+            return presence(column)
+        return column if self.buckets is None else bucketed(column, self.buckets)
+
+    @property
+    def details(self) -> dict[str, Any]:
+        """The fields by which its input can repeat that in scoring."""
+        fields = {"day_first": self.reading.day_first, "buckets": self.buckets}
+        return {name: value for name, value in fields.items() if value is not None}
+
+
+UNCHANGED = Conversion()
+
+
+def converted(data: Dataset, conversions: Mapping[str, Conversion]) -> Dataset:
+    changes = {name: own for name, own in conversions.items() if own != UNCHANGED}
+    if not changes:
+        return data
+    parses = any(own.reading != AS_TEXT for own in changes.values())
+    return replace(data, is_costly=data.is_costly or parses).map(
+        lambda table: table.replacing(
+            {name: own(table.columns[name], table.keep) for name, own in changes.items()}
+        )
+    )
+
+
+def for_training(data: Dataset, name: str, spec: Spec | None, notes: list[Note]) -> Reading:
+    """Whether the column's text is numbers, dates or booleans, or is to stay as it is."""
+    table = data.head
     column = table.columns[name]
     if column.kind != "text" or (spec is not None and spec.existence_only):
-        return None
+        return AS_TEXT
+    text = Text(data, name)
     if isinstance(spec, Continuous):
-        text = _text(column, keep)
-        if any(map(looks_like_date, text.drop_nulls().head(_GLANCE))):
-            return as_dates(text, name, None)
-        return Reading(as_numbers(text, name, table.decimal_mark))
+        return as_dates(text, None) if text.starts_with_dates() else as_numbers(text)
     if not table.untyped and (spec is not None or named_like_code(name) or _is_categorical(column)):
-        return None
+        return AS_TEXT
     if isinstance(spec, Discrete) and spec.exact:
-        return None
-    rows = range(table.n_rows) if keep is None else np.flatnonzero(keep)
-    if not may_hold_values(column.cells(np.asarray(rows[:: 1 + len(rows) // _GLANCE]))):
-        return None
-    text = _text(column, keep)
-    if not table.untyped and not _is_mistaken_for_text(text):
-        return None
-    reading = interpret(text, name, table.decimal_mark, strict=not isinstance(spec, Discrete))
+        return AS_TEXT
+    if not may_hold_values(data.glance_at([name]).get(name, [])):
+        return AS_TEXT
+    if not table.untyped and not _is_mistaken_for_text(data, name):
+        return AS_TEXT
+    reading = interpret(text, strict=not isinstance(spec, Discrete))
     if reading.partly_numbers and spec is None:
         message = f"{quoted(name)} mixes numbers with other text, so it is read as text."
         notes.append(Note("text", (name,), message))
-    if reading.values.dtype == pl.String:
-        return None
+    if reading.kind == "text":
+        return AS_TEXT
     if not table.untyped:
-        held = "dates" if reading.values.dtype.is_temporal() else "numbers"
+        held = "dates" if reading.kind == "date" else "numbers"
         notes.append(
             Note("text", (name,), f"{quoted(name)} is text that holds {held}, and is read so.")
         )
     return reading
 
 
-def prepared(
-    table: Table,
-    name: str,
-    spec: Spec | None,
-    keep: NDArray[np.bool_] | None,
-    weights: NDArray[np.float64] | None,
-    notes: list[Note],
-) -> tuple[Column, dict[str, Any]]:
-    """The column with its type, flagged or cut as the spec says; and the fields by which its
-    input can repeat that in scoring."""
-    column, details = table.columns[name], dict[str, Any]()
-    if (reading := for_training(table, name, spec, keep, notes)) is not None:
-        column = PolarsColumn(reading.values)
-        if reading.day_first is not None:
-            details["day_first"] = reading.day_first
+def conversion_for(data: Dataset, name: str, spec: Spec | None, notes: list[Note]) -> Conversion:
+    """It gives the column its type, and flags or cuts it as the spec says."""
+    typing = Conversion(for_training(data, name, spec, notes))
     if spec is not None and spec.existence_only:
-        column = presence(column)
-    elif isinstance(spec, Discretized) and (
-        buckets := learn_buckets(name, column, spec, keep, weights)
-    ):
-        column, details["buckets"] = bucketed(column, buckets), buckets
-    return column, details
+        return Conversion(existence_only=True)
+    if not isinstance(spec, Discretized):
+        return typing
+    return replace(typing, buckets=learn_buckets(converted(data, {name: typing}), name, spec))
 
 
-def with_cuts(
-    table: Table,
-    specs: Mapping[str, Spec | None],
-    keep: NDArray[np.bool_] | None,
-    weights: NDArray[np.float64] | None = None,
-) -> dict[str, Spec | None]:
+def prepared(
+    table: Table, name: str, spec: Spec | None, notes: list[Note]
+) -> tuple[Column, dict[str, Any]]:
+    """A column in memory once it is converted, and the details of that."""
+    conversion = conversion_for(Dataset.of(table), name, spec, notes)
+    return conversion(table.columns[name], table.keep), conversion.details
+
+
+def with_cuts(data: Dataset, specs: Mapping[str, Spec | None]) -> dict[str, Spec | None]:
     """The specs with their cuts fixed, in nested tables too, so that a filter cannot move them."""
     fixed = dict(specs)
     for name, spec in specs.items():
         if isinstance(spec, Discretized):
-            buckets = prepared(table, name, spec, keep, weights, [])[1].get("buckets")
+            buckets = conversion_for(data, name, spec, []).buckets
             if buckets is not None and buckets.cuts:
                 cuts = [value_of(cut, buckets.is_date) for cut in buckets.cuts]
                 fixed[name] = dataclasses.replace(spec, cuts=cuts)
         elif isinstance(spec, Nested) and isinstance(spec.values, Mapping):
-            column = as_nested(name, table.columns[name])
+            column = as_nested(name, data.head.columns[name])
             if isinstance(column, NestedColumn):
-                own = with_cuts(column.child, value_specs(column, spec), column.owners >= 0)
+                child = Dataset.of(replace(column.child, keep=column.owners >= 0))
+                own = with_cuts(child, value_specs(column, spec))
                 values = {
                     n: own.get(column.child.find(n) or n) or v for n, v in spec.values.items()
                 }
@@ -146,13 +162,18 @@ def _is_categorical(column: Column) -> bool:
     return column.dtype() != pl.String
 
 
-def _is_mistaken_for_text(text: pl.Series) -> bool:
+def _is_mistaken_for_text(data: Dataset, name: str) -> bool:
     """In a frame, text is text by choice, unless its many values look like a reader's failure.
     Whole numbers that repeat, with nothing else among them, are taken to be codes."""
-    values = text.drop_nulls().unique()
-    if len(values) <= FEW_VALUES:
-        return False
-    return 2 * len(values) > text.count() or not values.str.contains(r"^\d*$").all()
+
+    def look(table: Table) -> tuple[Variety, bool]:
+        text = text_of(table.columns[name], table.keep)
+        values = text.drop_nulls().unique()
+        variety = replace(Variety.of(values), cells=text.count())
+        return variety, bool(values.str.contains(r"^\d*$").all())
+
+    seen, are_digits = data.reduce(look, lambda a, b: (a[0] + b[0], a[1] and b[1]))
+    return seen.distinct > FEW_VALUES and (2 * seen.distinct > seen.cells or not are_digits)
 
 
 def kind_of(trained: Scalar) -> str:
@@ -171,23 +192,51 @@ def for_scoring(table: Table, name: str, trained: Scalar) -> Column:
     return column
 
 
+def needs_reading(column: Column, trained: Scalar) -> bool:
+    return column.kind == "text" and kind_of(trained) in ("date", "number")
+
+
+def reading_as_trained(data: Dataset, name: str, trained: Scalar) -> Reading:
+    """Of text that training had as numbers or dates."""
+    if kind_of(trained) == "date":
+        return as_dates(Text(data, name), trained.day_first)
+    try:
+        return as_numbers(Text(data, name))
+    except DataError:
+        if _is_number(trained):
+            raise
+        return AS_TEXT  # A word among discrete numbers is just an unseen state.
+
+
+def settled(data: Dataset, readings: Mapping[str, Reading]) -> Dataset:
+    """So that every chunk reads its text as the whole column has to be read."""
+    return data.map(lambda table: replace(table, readings=readings)) if readings else data
+
+
+def amount_readings(data: Dataset, given: Iterable[Any]) -> dict[str, Reading]:
+    """For those of some arguments that name a column of text, if the rows are in chunks."""
+    found = (data.head.find(name) for name in given if isinstance(name, str))
+    return {
+        name: as_numbers(Text(data, name))
+        for name in (found if data.chunks is not None else ())
+        if name is not None and data.head.columns[name].kind == "text"
+    }
+
+
+def _is_number(trained: Scalar) -> bool:
+    if isinstance(trained, NumberInput):
+        return True
+    return trained.buckets is not None and kind_of(trained) != "text"
+
+
 def uncut_for_scoring(table: Table, name: str, trained: Scalar) -> Column:
-    column, mark, wanted = table.columns[name], table.decimal_mark, kind_of(trained)
-    is_number = isinstance(trained, NumberInput) or (
-        trained.buckets is not None and wanted != "text"
-    )
+    column, wanted = table.columns[name], kind_of(trained)
     if wanted == "existence":
         return presence(column)
-    if column.kind == "text" and wanted == "date":
-        return PolarsColumn(as_dates(_text(column, None), name, trained.day_first).values)
-    if column.kind == "text" and wanted == "number":
-        try:
-            return PolarsColumn(as_numbers(_text(column, None), name, mark))
-        except DataError:
-            if is_number:
-                raise
-            return column  # A word among discrete numbers is just an unseen state.
-    mismatched = is_number and (column.kind == "date") != (wanted == "date")
+    if needs_reading(column, trained):
+        reading = table.readings.get(name) or reading_as_trained(Dataset.of(table), name, trained)
+        return reading(column)
+    mismatched = _is_number(trained) and (column.kind == "date") != (wanted == "date")
     if (mismatched or column.kind == "other") and column.series().count():
         raise DataError(
             f"Column {quoted(name)} held {wanted} values in training, but here its type is "
@@ -199,17 +248,21 @@ def uncut_for_scoring(table: Table, name: str, trained: Scalar) -> Column:
 def as_amounts(table: Table, column: Column, name: str) -> NDArray[np.float64]:
     """Weights, offsets, counts or trials."""
     if column.kind == "text":
-        mark = table.decimal_mark
-        column = PolarsColumn(as_numbers(_text(column, None), name, mark))
+        own = Dataset.of(replace(table, columns={name: column}, keep=None))
+        column = (table.readings.get(name) or as_numbers(Text(own, name)))(column)
     elif column.kind in ("date", "other"):
         raise DataError(f"{quoted(name)} must hold numbers, not {column.series().dtype}.")
     return np.ascontiguousarray(column.numbers(), dtype=np.float64)
 
 
-def count_nulls(column: Column, weights: NDArray[Any] | None) -> int:
-    """Among the rows whose weight is not zero."""
-    nulls = presence(column).series().is_null().to_numpy()
-    return int(np.count_nonzero(nulls if weights is None else nulls & (weights != 0)))
+def count_nulls(data: Dataset, name: str) -> int:
+    """Among the rows that are used."""
+
+    def count(table: Table) -> int:
+        nulls = presence(table.columns[name]).series().is_null().to_numpy()
+        return int(np.count_nonzero(nulls if table.keep is None else nulls & table.keep))
+
+    return data.reduce(count)
 
 
 def presence(column: Column) -> Column:

@@ -10,12 +10,13 @@ from oddsmith.encoding.encoding import Description
 from oddsmith.encoding.inputs import Input, NestedInput, StateInput, width_of
 from oddsmith.encoding.learn import MOST_COEFFICIENTS, NARROWING, Request
 from oddsmith.encoding.response import Response
-from oddsmith.encoding.specs import Continuous, Counts, Spec
+from oddsmith.encoding.specs import Continuous, Counts, Nested, Spec, is_word
 from oddsmith.encoding.states import with_default_reference, with_reference
 from oddsmith.errors import DataError, LimitError
 from oddsmith.notes import Note, listing, names, quoted
 from oddsmith.tables.frames import is_instance
 from oddsmith.tables.matrices import SparseColumn
+from oddsmith.tables.needs import Needs
 from oddsmith.tables.table import Table
 
 _MOST_SUMS = 2 * MOST_COEFFICIENTS
@@ -27,6 +28,17 @@ def column_names(*given: Any) -> list[str]:
     """The columns that some arguments name."""
     named = (item.names if isinstance(item, Counts) else [item] for item in given)
     return [name for items in named for name in items if isinstance(name, str)]
+
+
+def needs_of(roles: list[Any], inputs: Any, columns: Any) -> Needs:
+    """`roles` are the target and the like. Arguments that are amiss are refused later."""
+    wanted, listed = column_names(*roles), [inputs] if isinstance(inputs, str) else inputs
+    specs = {str(n): own for n, own in columns.items()} if isinstance(columns, Mapping) else {}
+    if any(isinstance(own, Nested) for own in specs.values()):
+        return Needs(wanted, whole=True)
+    ignored = [name for name, own in specs.items() if is_word(own, "ignore") and name not in wanted]
+    required = [*wanted, *map(str, listed or ()), *specs]
+    return Needs(wanted, required, None if listed is None else required, ignored)
 
 
 def by_column(table: Table, given: Any, argument: str) -> dict[str, Any]:

@@ -7,6 +7,7 @@ from oddsmith.encoding.specs import Nested, Spec, forbids_nulls, is_key, specs_o
 from oddsmith.errors import DataError
 from oddsmith.fitting.arguments import by_column
 from oddsmith.notes import names, quoted
+from oddsmith.tables.dataset import Dataset
 from oddsmith.tables.nesting import NestedColumn, joined
 from oddsmith.tables.sources import read
 from oddsmith.tables.table import Table
@@ -14,15 +15,15 @@ from oddsmith.tables.table import Table
 
 class Declared(NamedTuple):
     #: With a column for each child table.
-    table: Table
+    data: Dataset
     #: None for a column that is not to be analysed.
     specs: dict[str, Spec | None]
     keys: list[str]
     not_null: frozenset[str]
 
 
-def declared(table: Table, columns: Any) -> Declared:
-    children = {}
+def declared(data: Dataset, columns: Any) -> Declared:
+    table, children = data.head, {}
     if isinstance(columns, Mapping):
         children = {
             str(name): spec
@@ -38,9 +39,8 @@ def declared(table: Table, columns: Any) -> Declared:
         table, specs[name] = table.replacing({name: column}), spec
         specs.setdefault(column.on[0], None)
         keys = keys or [column.on[0]]
-    return Declared(
-        table, specs, keys, frozenset(n for n, own in given.items() if forbids_nulls(own))
-    )
+    not_null = frozenset(name for name, own in given.items() if forbids_nulls(own))
+    return Declared(Dataset.of(table) if children else data, specs, keys, not_null)
 
 
 def _joined(table: Table, name: str, spec: Nested, keys: list[str]) -> NestedColumn:

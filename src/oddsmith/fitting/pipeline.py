@@ -3,30 +3,25 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Literal
 
-import numpy as np
 from msgspec.structs import replace
 
 from oddsmith import progress
 from oddsmith.encoding.classes import learn_response
 from oddsmith.encoding.encoding import Encoding
-from oddsmith.encoding.learn import Learned, learn_inputs, refuse_no_inputs
-from oddsmith.encoding.replay import EncodedBatch, Encoder
-from oddsmith.encoding.response import Outcomes
+from oddsmith.encoding.learn import learn_inputs, refuse_no_inputs
 from oddsmith.encoding.specs import ColumnSpec, refuse_nulls
-from oddsmith.encoding.statistics import Scan
 from oddsmith.encoding.text_types import count_nulls
+from oddsmith.encoding.usable import Rows
 from oddsmith.errors import DataError
 from oddsmith.fitting import arguments
 from oddsmith.fitting.declarations import declared
+from oddsmith.fitting.designs import design_of
 from oddsmith.fitting.estimation import estimate
 from oddsmith.fitting.start import prepare
 from oddsmith.model.estimate import Penalty
 from oddsmith.model.model import Model
-from oddsmith.partitions import MOST_ROWS, single_threaded_blas
-from oddsmith.solver.design import Design
-from oddsmith.tables.sources import read
-
-_ONES = np.ones(MOST_ROWS)
+from oddsmith.partitions import single_threaded_blas
+from oddsmith.tables.sources import opened
 
 
 def fit(
@@ -51,8 +46,9 @@ def fit(
     Parameters
     ----------
     data
-        A Polars, pandas or Arrow table, a NumPy array, a SciPy sparse matrix, or the path, glob
-        or list of paths of CSV, TSV, Parquet or Excel files.
+        A Polars, pandas or Arrow table, a NumPy array or a SciPy sparse matrix. Or, of any size:
+        the path, glob or list of paths of CSV, TSV, Parquet or Excel files, a LazyFrame, a
+        `Query`, or a Dask or Spark DataFrame.
     target
         A column's name, an array of labels, or `Counts`.
     inputs
@@ -82,26 +78,31 @@ def fit(
         raise DataError(f"A penalty cannot be combined with method={method!r}. Pass one of them.")
     arguments.check_alignment(data, {"target": target, "weights": weights, "offset": offset})
     intercept = bool(intercept)
+    if not (inputs is None or isinstance(inputs, str)):
+        inputs = list(inputs)
 
-    with progress.shown("Reading"), single_threaded_blas:
-        table = read(data, arguments.column_names(target, weights, offset))
+    needs = arguments.needs_of([target, weights, offset], inputs, columns)
+    with progress.shown("Reading"), single_threaded_blas, opened(data, needs) as dataset:
+        table = dataset.head
         # Skipped empty rows shift a file's scores, but make no difference to a fit.
         notes = [note for note in table.notes if note.kind != "empty rows"]
-        table, specs, _, not_null = declared(table, columns)
+        dataset, specs, _, not_null = declared(dataset, columns)
+        table = dataset.head
         pairs = arguments.pairs_of(table, interactions)
         references = arguments.by_column(table, reference, "reference")
 
         progress.stage("Looking at the columns")
         target_spec = specs.get(table.find(target) or "") if isinstance(target, str) else None
         response, outcomes = learn_response(
-            table, target, target_spec, reference_class, weights, offset, notes
+            dataset, target, target_spec, reference_class, weights, offset, notes
         )
         for name in not_null.intersection(response.columns):
-            refuse_nulls(name, count_nulls(table.columns[name], outcomes.cases))
+            rows_with_weight = Rows(dataset, weights, None).weighted(dataset)
+            refuse_nulls(name, count_nulls(rows_with_weight, name))
         request = arguments.request_for(
             table, response, target, inputs, specs, not_null, pairs, intercept, notes
         )
-        learned = learn_inputs(table, request, outcomes.keep, outcomes.cases, notes)
+        learned = learn_inputs(outcomes.data, request, notes)
         if not learned.inputs:
             refuse_no_inputs(notes)
         description = arguments.description_for(
@@ -117,28 +118,6 @@ def fit(
             )
         )
 
-        groundwork = prepare(_design(encoding, learned, outcomes), encoding, learned, outcomes)
+        groundwork = prepare(design_of(encoding, learned, outcomes), encoding, learned, outcomes)
         result, matrices = estimate(groundwork, response, method, penalty, notes)
         return Model(encoding, response, result, matrices, tuple(notes))
-
-
-def _design(encoding: Encoding, learned: Learned, outcomes: Outcomes) -> Design:
-    encoder, n_classes = Encoder(encoding), len(outcomes.class_totals)
-
-    def encode(scan: Scan) -> EncodedBatch:
-        batch = scan.batch
-        part = EncodedBatch(encoder, scan, outcomes.offset, n_classes)
-        if outcomes.counts is not None:
-            counts = batch.select(outcomes.counts)
-            rows, labels = np.nonzero(counts)
-            part.observe(labels.astype(np.uint16), counts[rows, labels], rows)
-        else:
-            assert outcomes.labels is not None
-            cases = _ONES[: len(batch)] if outcomes.cases is None else batch.select(outcomes.cases)
-            part.observe(batch.select(outcomes.labels), cases, None)
-        return part
-
-    parts = learned.scans.map(encode)
-    n_rows = sum(len(part.codes) for part in parts.parts)
-    entries = sum(len(part.sparse.values) for part in parts.parts if part.sparse is not None)
-    return Design(encoding.layout, parts, n_rows, outcomes.class_totals, entries / n_rows)

@@ -120,7 +120,7 @@ def _thin_states(
     design: Design, encoding: Encoding, learned: Learned, counts: Floats, outcomes: Outcomes
 ) -> list[str]:
     """The states and missing indicators that only one or two rows have."""
-    if outcomes.cases is not None:
+    if outcomes.is_weighted:
         counts = class_counts(design, weighted=False)
     rows = counts.sum(axis=0).tolist()
     thin = [encoding.name(slot) for slot, n in enumerate(rows, design.layout.n_dense) if 0 < n <= 2]
@@ -133,7 +133,7 @@ def _null_model(design: Design, encoding: Encoding, outcomes: Outcomes) -> tuple
     coefficient is zero. The offset stays in either case."""
     totals, total = design.class_totals.tolist(), design.total
     intercepts = np.array([math.log(count / totals[0]) for count in totals[1:]])
-    if outcomes.offset is None:
+    if not outcomes.has_offset:
         if not encoding.intercept:
             return intercepts, -total * math.log(len(totals))
         return intercepts, sum(count * math.log(count / total) for count in totals)

@@ -13,7 +13,7 @@ from oddsmith.encoding.items import ItemCoder
 from oddsmith.encoding.spellings import Matcher
 from oddsmith.encoding.statistics import Scan
 from oddsmith.native import Codes
-from oddsmith.partitions import Partitions
+from oddsmith.partitions import Partitioned, Partitions
 from oddsmith.solver.sparse import stacked
 
 
@@ -70,11 +70,17 @@ def states_in(scan: Scan, matcher: Matcher) -> Codes:
     return np.array([matcher.code(value) for value in values], np.uint16).take(local)
 
 
+def count_in(scans: Partitioned[Scan]) -> int:
+    if isinstance(scans, Partitions):
+        return sum(len(scan.batch) for scan in scans.parts)
+    return sum(scans.results(lambda scan: len(scan.batch)))
+
+
 class Observed:
     """The values that some targets have in some cases: numbers, or the codes of their states."""
 
-    def __init__(self, targets: list[Attribute], scans: Partitions[Scan]) -> None:
-        self.n_cases = sum(len(scan.batch) for scan in scans.parts)
+    def __init__(self, targets: list[Attribute], scans: Partitioned[Scan]) -> None:
+        self.n_cases = count_in(scans)
         self._columns: dict[str, NDArray[Any]] = {}
         self._holders: dict[tuple[str, int], NDArray[np.int32]] = {}
         columns = {target.column.name: target.column for target in targets}
@@ -83,11 +89,11 @@ class Observed:
                 own = [target.item for target in targets if target.column is column and target.item]
                 self._find_holders(replace(column, items=tuple(own)), scans)
             else:
-                self._columns[name] = np.concatenate(_values(column, scans).parts)
+                self._columns[name] = np.concatenate(list(_values(column, scans)))
 
-    def _find_holders(self, column: NestedInput, scans: Partitions[Scan]) -> None:
+    def _find_holders(self, column: NestedInput, scans: Partitioned[Scan]) -> None:
         coder = ItemCoder(column, 0)
-        rows = stacked(scans.map(lambda scan: coder(scan.batch)).parts)
+        rows = stacked(list(scans.results(lambda scan: coder(scan.batch))))
         order = rows.slots.argsort(kind="stable")
         cases = rows.by_entry[0][order]
         ends = np.bincount(rows.slots, minlength=len(column.items)).cumsum()
@@ -104,9 +110,9 @@ class Observed:
         return codes
 
 
-def _values(column: Scalar, scans: Partitions[Scan]) -> Partitions[Any]:
+def _values(column: Scalar, scans: Partitioned[Scan]) -> Iterator[Any]:
     if isinstance(column, NumberInput):
-        return scans.map(lambda scan: scan.batch[column.name].numbers().astype(np.float64))
+        return scans.results(lambda scan: scan.batch[column.name].numbers().astype(np.float64))
     assert isinstance(column, StateInput)
     matcher = Matcher(column)
-    return scans.map(lambda scan: states_in(scan, matcher))
+    return scans.results(lambda scan: states_in(scan, matcher))

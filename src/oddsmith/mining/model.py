@@ -3,8 +3,7 @@
 import math
 import os
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import polars as pl
@@ -135,16 +134,14 @@ class MiningModel:
         The value is the likeliest state, a bucket's midpoint, a continuous estimate, or the
         likeliest key that a case's nested table lacks. The probability is not smoothed.
         """
-        with _scoring():
-            return results.predictions(self.network, data, keep)
+        return self._scored(data, keep, results.predictions)
 
     def histogram(
         self, data: Any, column: str, top: int | None = None, *, keep: str | Iterable[str] = ()
     ) -> pl.DataFrame:
         """For each row of `data`, a target's `top` values from the likeliest down, then Missing.
         For a nested table, its keys. Probabilities have Microsoft's add-one smoothing."""
-        with _scoring():
-            return results.histogram(self.network, data, column, top, keep)
+        return self._scored(data, keep, partial(results.histogram, name=column, top=top))
 
     def recommend(
         self,
@@ -157,8 +154,12 @@ class MiningModel:
     ) -> pl.DataFrame:
         """The `top` keys of a nested table for each row of `data`, with their probabilities.
         If `exclusive`, those that a case already has are passed over."""
-        with _scoring():
-            return results.recommendations(self.network, data, column, top, exclusive, keep)
+        result = partial(results.recommendations, name=column, top=top, exclusive=exclusive)
+        return self._scored(data, keep, result)
+
+    def _scored(self, data: Any, keep: str | Iterable[str], result: Any) -> pl.DataFrame:
+        with progress.shown("Scoring"):
+            return pl.concat(results.in_frames(self.network, data, keep, result))
 
     def discrimination(
         self, column: str, first: Any, second: Any = ..., *, given: Mapping[str, Any] | None = None
@@ -182,12 +183,6 @@ class MiningModel:
         content = storage.encode(self.network)
         with replacing(path) as stream:
             stream.write(content)
-
-
-@contextmanager
-def _scoring() -> Iterator[None]:
-    with progress.shown("Scoring"), single_threaded_blas:
-        yield
 
 
 def _from_bytes(content: bytes) -> MiningModel:

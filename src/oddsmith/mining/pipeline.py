@@ -12,6 +12,7 @@ from oddsmith.encoding.inputs import Input, NestedInput, NumberInput, Spread, St
 from oddsmith.encoding.learn import Learned, learn_inputs, refuse_no_inputs
 from oddsmith.encoding.specs import ColumnSpec, Continuous, Spec
 from oddsmith.errors import DataError
+from oddsmith.fitting.arguments import needs_of
 from oddsmith.fitting.declarations import declared
 from oddsmith.mining import remarks
 from oddsmith.mining.attributes import Attribute, as_target, attributes_of, count_of, left_out
@@ -25,7 +26,7 @@ from oddsmith.mining.structure import Structure, listed, structure_of
 from oddsmith.mining.training import Trainer
 from oddsmith.notes import Note, names, quoted
 from oddsmith.partitions import single_threaded_blas
-from oddsmith.tables.sources import read
+from oddsmith.tables.sources import opened
 
 
 def mine(
@@ -72,20 +73,25 @@ def mine(
     inputs = None if inputs is None else listed(inputs, "inputs")
     if not (name is None or isinstance(name, str)):
         raise DataError(f"A model's `name` is text, not {name!r}.")
+    named = [*roles["predict"], *roles["predict_only"]]
+    needs = needs_of(named, inputs, columns)
+    needs = replace(
+        needs, wanted=[*named, *map(str, columns if isinstance(columns, Mapping) else ())]
+    )
+    if filter is not None:  # It may name any column.
+        needs = replace(needs, only=None, without=())
 
-    with progress.shown("Reading"), single_threaded_blas:
-        named = [*roles["predict"], *roles["predict_only"]]
-        table = read(data, [*named, *map(str, columns if isinstance(columns, Mapping) else ())])
-        notes = [note for note in table.notes if note.kind != "empty rows"]
+    with progress.shown("Reading"), single_threaded_blas, opened(data, needs) as dataset:
+        notes = [note for note in dataset.head.notes if note.kind != "empty rows"]
         progress.stage("Looking at the columns")
-        structure = structure_of(declared(table, columns), roles, inputs, filter, notes)
+        structure = structure_of(declared(dataset, columns), roles, inputs, filter, notes)
         return train(structure, settings, name or named[0].strip(), notes)
 
 
 def train(structure: Structure, settings: Parameters, name: str, notes: list[Note]) -> MiningModel:
-    table, usages = structure.table, structure.usages
+    table, usages = structure.data.head, structure.usages
     request = replace(structure.request, most_states=settings.maximum_states)
-    learned = learn_inputs(table, request, structure.keep, None, notes)
+    learned = learn_inputs(structure.data, request, notes)
     check_states(learned.inputs, usages)
     constants = _constant_targets(learned, structure, notes)
     draw = Draw(learned.scans, settings, name)
@@ -108,7 +114,7 @@ def train(structure: Structure, settings: Parameters, name: str, notes: list[Not
     )
     encoding = Encoding(description)
     progress.stage("Training")
-    results = Trainer(encoding, targets, draw.fitted(), draw.held_out()).train_all()
+    results = Trainer(encoding, targets, draw).train_all()
     notes += remarks.on_training(targets, results, draw)
 
     by_name = constants | {column.name: column for column in learned.inputs}
@@ -143,7 +149,7 @@ def _constant_targets(
         if isinstance(column, NumberInput) and column.spread and not column.spread.variance:
             constants[name], value = column, column.centre
         elif column is None and value is not None:
-            kind = learned.scans.parts[0].batch.table.columns[name].kind
+            kind = learned.data.head.columns[name].kind
             constants[name] = _constant(name, value, kind, structure.request.specs[name])
         elif column is not None:
             continue

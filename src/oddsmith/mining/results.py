@@ -1,6 +1,6 @@
 """The frames that scoring returns."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
 from numbers import Integral
 from typing import Any
 
@@ -13,7 +13,10 @@ from oddsmith.mining.attributes import Attribute
 from oddsmith.mining.network import Network
 from oddsmith.mining.predictions import Outputs, Ranking, values_of
 from oddsmith.mining.scoring import Scoring
+from oddsmith.model.piecewise import piecewise
 from oddsmith.notes import names, quoted
+from oddsmith.partitions import single_threaded_blas
+from oddsmith.tables.table import Table
 
 #: It reproduces every adjusted probability that Microsoft published.
 ADJUSTMENT = 17 / 3
@@ -28,7 +31,16 @@ def adjusted(chance: pl.Expr, share: pl.Expr) -> pl.Expr:
     return chance * (1 - share) ** ADJUSTMENT
 
 
-def predictions(network: Network, data: Any, keep: str | Iterable[str]) -> pl.DataFrame:
+def in_frames(
+    network: Network, data: Any, keep: str | Iterable[str], result: Callable[..., pl.DataFrame]
+) -> Iterator[pl.DataFrame]:
+    """One of the results below, for a run of the rows at a time."""
+    kept = [keep] if isinstance(keep, str) else list(keep)
+    with single_threaded_blas, network.reader.opened(data, kept) as dataset:
+        yield from piecewise(dataset, lambda table: result(network, table, kept))
+
+
+def predictions(network: Network, data: Table, keep: list[str]) -> pl.DataFrame:
     columns = network.predictable
     if clashes := [name for name in columns if f"{name}_probability" in columns]:
         raise DataError(f"{names(clashes)} and another target would give results of one name.")
@@ -49,7 +61,7 @@ def predictions(network: Network, data: Any, keep: str | Iterable[str]) -> pl.Da
 
 
 def recommendations(
-    network: Network, data: Any, name: str, top: int, exclusive: bool, keep: str | Iterable[str]
+    network: Network, data: Table, keep: list[str], name: str, top: int, exclusive: bool
 ) -> pl.DataFrame:
     column = network.find(name)
     if not isinstance(column, NestedInput):
@@ -61,7 +73,7 @@ def recommendations(
 
 
 def histogram(
-    network: Network, data: Any, name: str, top: int | None, keep: str | Iterable[str]
+    network: Network, data: Table, keep: list[str], name: str, top: int | None
 ) -> pl.DataFrame:
     target, top = network.find(name), _checked(top)
     scoring = Scoring(network, data, [target])

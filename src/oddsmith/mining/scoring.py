@@ -1,6 +1,6 @@
 """A table of cases to score, which may lack some of the inputs."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any, Protocol
 
 import polars as pl
@@ -81,10 +81,10 @@ class Scoring:
         self.network.reader.each_block(self.typed, self.present, consume, width, None, most_rows)
 
     def with_kept(
-        self, results: pl.DataFrame, keep: str | Iterable[str], by_row: bool = False
+        self, results: pl.DataFrame, keep: list[str], by_row: bool = False
     ) -> pl.DataFrame:
         """Put some of the table's own columns first. Results `by_row` have a column `row`."""
-        kept = self.table.require([keep] if isinstance(keep, str) else keep, ", named in `keep`,")
+        kept = self.table.require(keep, ", named in `keep`,")
         labels = [
             f"{name}_actual" if name in self.network.predictable and not by_row else name
             for name in kept
@@ -101,4 +101,6 @@ class Scoring:
         ]
         if by_row:
             own = [series.gather(results["row"]) for series in own]
+            if self.table.first_row:
+                results = results.with_columns(pl.col("row") + self.table.first_row)
         return pl.DataFrame([*own, *results])

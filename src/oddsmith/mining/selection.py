@@ -12,10 +12,10 @@ from oddsmith.encoding.statistics import Scan
 from oddsmith.mining.attributes import Attribute, Observed, attributes_of, count_of
 from oddsmith.mining.tabulation import Tabulation, buckets_in, cuts_of
 from oddsmith.native import Floats, Indices
-from oddsmith.partitions import Partitions
+from oddsmith.partitions import Partitioned, Partitions
 
 
-def best_targets(targets: list[Attribute], scans: Partitions[Scan], most: int) -> list[Attribute]:
+def best_targets(targets: list[Attribute], scans: Partitioned[Scan], most: int) -> list[Attribute]:
     """By interestingness: how near an attribute's entropy is to the mean of all."""
     observed = Observed([t for t in targets if isinstance(t.column, NumberInput)], scans)
     shares = np.array([0.0 if target.item is None else target.item.share for target in targets])
@@ -29,7 +29,7 @@ def best_targets(targets: list[Attribute], scans: Partitions[Scan], most: int) -
 
 
 def best_inputs(
-    columns: list[Input], targets: list[Attribute], scans: Partitions[Scan], most: int
+    columns: list[Input], targets: list[Attribute], scans: Partitioned[Scan], most: int
 ) -> list[Input]:
     """By the most that an attribute tells of any one target. Nested tables keep some items."""
     sizes = [count_of([column]) for column in columns]
@@ -44,7 +44,7 @@ def best_inputs(
 
 
 def _input_scores(
-    columns: list[Input], sizes: list[int], targets: list[Attribute], scans: Partitions[Scan]
+    columns: list[Input], sizes: list[int], targets: list[Attribute], scans: Partitioned[Scan]
 ) -> Floats:
     table, observed = Tabulation(columns, scans), Observed(targets, scans)
     # The first target's classes give the totals. After that, the commonest needs no counting.

@@ -11,28 +11,27 @@ from oddsmith.encoding import text_types
 from oddsmith.encoding.classes import holds_floats, is_measurement
 from oddsmith.encoding.filters import Filter
 from oddsmith.encoding.learn import Request
-from oddsmith.encoding.response import Mask
 from oddsmith.encoding.specs import PLAIN_STATES, Continuous, Spec, refuse_nulls
 from oddsmith.encoding.spellings import plain
 from oddsmith.errors import DataError
 from oddsmith.fitting.declarations import Declared
 from oddsmith.mining.fits import Usage
 from oddsmith.notes import Note, counted, names, quoted
-from oddsmith.tables.columns import Column
-from oddsmith.tables.interpret import FEW_VALUES
-from oddsmith.tables.nesting import NestedColumn, case_keys
+from oddsmith.tables.dataset import Dataset
+from oddsmith.tables.keys import check_key
+from oddsmith.tables.nesting import NestedColumn
 from oddsmith.tables.table import Table
+from oddsmith.tables.text import FEW_VALUES
 
 _GLANCE = 2000
 
 
 class Structure(NamedTuple):
-    table: Table
+    #: Keeping the cases that pass the filter.
+    data: Dataset
     request: Request
     usages: dict[str, Usage]
     key: str | None
-    #: The cases that pass the filter, unless all do.
-    keep: Mask | None
     filter: str | None
     float_labels: tuple[str, ...]
 
@@ -53,55 +52,54 @@ def structure_of(
     notes: list[Note],
 ) -> Structure:
     """`roles` maps "predict" and "predict_only" to their columns."""
-    table, specs, keys, not_null = declared
-    _check_key(table, keys)
+    data, specs, keys, not_null = declared
+    table = data.head
+    _check_key(data, keys)
     usages, named = _usages(table, specs, roles, inputs)
-    if not table.n_rows:
+    if not data.n_rows:
         raise DataError(f"There is no case to train on in {table.source}.")
 
-    keep = None
     if condition is not None:
         # The buckets belong to the structure, so a filter neither moves them nor comes first.
-        specs = text_types.with_cuts(table, specs, None)
-        keep = Filter(table, specs).kept(condition)
-        if not (count := int(keep.sum())):
-            raise DataError(f"None of the {counted(table.n_rows, 'case')} passes the filter.")
+        specs = text_types.with_cuts(data, specs)
+        data = Filter.applied(data, specs, condition)
+        if not (count := data.reduce(lambda own: own.n_used)):
+            raise DataError(f"None of the {counted(data.n_rows, 'case')} passes the filter.")
         notes.append(
-            Note("filter", (), f"The filter keeps {count:,} of {counted(table.n_rows, 'case')}.")
+            Note("filter", (), f"The filter keeps {count:,} of {counted(data.n_rows, 'case')}.")
         )
 
     for name in sorted(not_null - usages.keys()):
         if table.columns[name].kind != "nested":
-            refuse_nulls(name, text_types.count_nulls(table.columns[name], keep))
+            refuse_nulls(name, text_types.count_nulls(data, name))
     wanted, floats = {name: specs.get(name) for name in usages}, []
     for name in (name for name, usage in usages.items() if usage != "input"):
         column = table.columns[name]
         if not table.untyped and column.kind == "number" and holds_floats(column):
             floats.append(name)
         if wanted[name] is None:
-            typed, _ = text_types.prepared(table, name, None, keep, None, [])
-            wanted[name] = _content_type(name, typed, keep, notes)
+            typing = text_types.conversion_for(data, name, None, [])
+            wanted[name] = _content_type(text_types.converted(data, {name: typing}), name, notes)
     request = Request(wanted, frozenset(named), False, not_null, describes=True)
     return Structure(
-        table,
+        data,
         request,
         usages,
         keys[0] if keys else None,
-        keep,
         None if condition is None else str(condition),
         tuple(floats),
     )
 
 
-def _check_key(table: Table, keys: list[str]) -> None:
+def _check_key(data: Dataset, keys: list[str]) -> None:
     if len(keys) > 1:
         raise DataError(
             f"A model has one case key, not {names(keys)}. Set the others to 'ignore', or "
             "combine them in one column."
         )
-    joined = {c.on[0] for c in table.columns.values() if isinstance(c, NestedColumn) and c.on}
+    joined = {c.on[0] for c in data.head.columns.values() if isinstance(c, NestedColumn) and c.on}
     if keys and keys[0] not in joined:  # A join has checked its own.
-        case_keys(table, keys[0])
+        check_key(data, keys[0])
 
 
 def _usages(
@@ -136,11 +134,11 @@ def _usages(
     return usages | dict(targets), [*specs, *dict(targets), *(chosen if inputs else ())]
 
 
-def _content_type(name: str, column: Column, keep: Mask | None, notes: list[Note]) -> Spec | None:
+def _content_type(data: Dataset, name: str, notes: list[Note]) -> Spec | None:
     """Of a target that has none declared."""
-    if column.kind != "number":
+    if data.head.columns[name].kind != "number":
         return None
-    count = _classes_in(column, keep)
+    count = _classes_in(data, name)
     if count is None:
         message = (
             f"{quoted(name)} looks like a measurement, and is predicted as a continuous value. "
@@ -157,15 +155,24 @@ def _content_type(name: str, column: Column, keep: Mask | None, notes: list[Note
     return PLAIN_STATES
 
 
-def _classes_in(column: Column, keep: Mask | None) -> int | None:
+def _classes_in(data: Dataset, name: str) -> int | None:
     """None for a measurement."""
-    numbers = column.numbers() if keep is None else column.numbers()[keep]
-    if numbers.dtype.kind == "i" and (span := int(numbers.max()) - int(numbers.min())) < 2:
-        return span + 1
-    if len(np.unique(numbers[:: 1 + len(numbers) // _GLANCE])) > FEW_VALUES + 1:
+
+    def look(table: Table) -> tuple[set[Any], int]:
+        numbers = table.columns[name].numbers()
+        numbers = numbers if table.keep is None else numbers[table.keep]
+        if numbers.dtype.kind == "i" and len(numbers):
+            low, high = int(numbers.min()), int(numbers.max())
+            if high - low < 2:
+                return {low, high}, len(numbers)
+        some = np.unique(numbers[:: 1 + len(numbers) // _GLANCE])
+        cells = pl.Series(some if len(some) > FEW_VALUES + 1 else numbers, nan_to_null=True)
+        return set(map(plain, cells.drop_nulls().unique().head(FEW_VALUES + 1))), len(numbers)
+
+    def combine(a: tuple[set[Any], int], b: tuple[set[Any], int]) -> tuple[set[Any], int]:
+        return a if len(a[0]) > FEW_VALUES else (a[0] | b[0], a[1] + b[1])
+
+    values, count = data.reduce(look, combine)
+    if len(values) > FEW_VALUES or (len(values) > 2 and is_measurement(sorted(values), count)):
         return None
-    distinct = pl.Series(numbers, nan_to_null=True).drop_nulls().unique().sort()
-    if len(distinct) > FEW_VALUES:
-        return None
-    values: list[Any] = list(map(plain, distinct))
-    return None if len(values) > 2 and is_measurement(values, len(numbers)) else len(values)
+    return len(values)

@@ -16,10 +16,10 @@ from oddsmith.encoding.nested_rows import tally
 from oddsmith.encoding.numbers import AS_IT_IS
 from oddsmith.encoding.spellings import Matcher
 from oddsmith.encoding.statistics import Scan
-from oddsmith.mining.attributes import states_in
+from oddsmith.mining.attributes import count_in, states_in
 from oddsmith.mining.kernels import N_CUTS, bucket
 from oddsmith.native import Codes, Floats, Indices
-from oddsmith.partitions import Partitions, split
+from oddsmith.partitions import Partitioned, Partitions, split
 from oddsmith.solver.blocks import BLOCK_CELLS
 from oddsmith.solver.sparse import Sparse, stacked
 
@@ -80,7 +80,8 @@ class _Listed:
 class _Keys:
     """The keys of a nested table without values: that each is there, and then that it is not."""
 
-    def __init__(self, column: NestedInput, scans: Partitions[Scan], first: int) -> None:
+    def __init__(self, column: NestedInput, scans: Partitioned[Scan], first: int) -> None:
+        assert isinstance(scans, Partitions)  # Nested tables are in memory.
         items = scans.parts[0].batch.table.columns[column.name]
         assert isinstance(items, Items)
         self.items = replace(items, lookup=ItemCoder(column, 0).wanted[items.lookup])
@@ -95,8 +96,8 @@ class _Keys:
 class Tabulation:
     """Attributes are numbered as `attributes_of` lists them."""
 
-    def __init__(self, columns: list[Input], scans: Partitions[Scan]) -> None:
-        self.scans, self.n_cases = scans, sum(len(scan.batch) for scan in scans.parts)
+    def __init__(self, columns: list[Input], scans: Partitioned[Scan]) -> None:
+        self.scans, self.n_cases = scans, count_in(scans)
         self._groups: list[_Coded | _Listed | _Keys] = []
         discrete: dict[int, StateInput] = {}
         dense: dict[int, NumberInput] = {}
@@ -129,18 +130,20 @@ class Tabulation:
 
     def _states(self, columns: dict[int, StateInput]) -> _Coded:
         matchers = [Matcher(column) for column in columns.values()]
-        parts = self.scans.map(lambda scan: np.array([states_in(scan, m) for m in matchers]))
+        parts = self.scans.results(lambda scan: np.array([states_in(scan, m) for m in matchers]))
         widths = [column.fallback + 1 for column in columns.values()]
-        return _Coded(np.concatenate(parts.parts, axis=1), widths, list(columns))
+        return _Coded(np.concatenate(list(parts), axis=1), widths, list(columns))
 
     def _numbers(self, columns: dict[int, NumberInput]) -> _Coded:
         names = [column.name for column in columns.values()]
         recipes, size = AS_IT_IS.repeat(len(names), axis=0), max(256, BLOCK_CELLS // len(names))
-        sources: Partitions[Any] = self.scans.map(
+        sources: Partitioned[Any] = self.scans.map(
             lambda s: (s.numbers.dense(names, recipes), s.batch.kept)
         )
         stride = -(-self.n_cases // _CASES_FOR_CUTS)
-        some = np.concatenate(sources.map(lambda s: s[0].pick(s[1][::stride])[1:]).parts, axis=1)
+        some = np.concatenate(
+            list(sources.results(lambda s: s[0].pick(s[1][::stride])[1:])), axis=1
+        )
         runs = Partitions(split(len(names), len(names) // _COLUMNS_AT_ONCE // 4))
         cuts = np.concatenate(runs.map(lambda run: cuts_of(some[run.start : run.stop])).parts)
 
@@ -154,13 +157,13 @@ class Tabulation:
 
     def _sparse_numbers(self, columns: dict[int, NumberInput]) -> _Listed:
         coder = SparseNumbers(list(columns.values()), list(range(len(columns))))
-        rows = stacked(self.scans.map(lambda scan: coder(scan.batch)).parts)
+        rows = stacked(list(self.scans.results(lambda scan: coder(scan.batch))))
         rows = rows.where(rows.values != 0)
         return _listed(rows, np.arange(len(columns)), np.ones(len(columns), bool), list(columns))
 
     def _values(self, column: NestedInput, first: int) -> _Listed:
         coder, size = ItemCoder(column, 0), len(column.items)
-        rows = stacked(self.scans.map(lambda scan: coder(scan.batch)).parts)
+        rows = stacked(list(self.scans.results(lambda scan: coder(scan.batch))))
         owners = np.arange(size).repeat(np.diff(coder.bounds))
         # The first slot of an item only repeats the others.
         rows = rows.where(rows.slots != coder.bounds[owners[rows.slots]])

@@ -10,14 +10,15 @@ from scipy.special import xlogy
 
 from oddsmith.encoding.encoding import Encoding
 from oddsmith.encoding.inputs import NumberInput, StateInput
-from oddsmith.encoding.replay import EncodedBatch, Encoder
-from oddsmith.encoding.statistics import Scan
-from oddsmith.mining.attributes import Attribute, Observed
+from oddsmith.encoding.replay import Encoder
+from oddsmith.mining.attributes import Attribute
+from oddsmith.mining.cases import EncodedCases, Outcomes
 from oddsmith.mining.fits import Fit, Ownership, marginal
+from oddsmith.mining.sampling import Draw
 from oddsmith.native import Floats
 from oddsmith.partitions import Partitions, thread_count
 from oddsmith.solver.blocks import NO_LABELS, Block
-from oddsmith.solver.design import Design, regrouped
+from oddsmith.solver.design import Design
 from oddsmith.solver.objective import Problem
 from oddsmith.solver.path import ridge_path
 
@@ -36,58 +37,12 @@ class Trained(NamedTuple):
     stalled: bool = False
 
 
-class _Cases:
-    """Some of the cases, encoded once for all the targets."""
-
-    def __init__(
-        self, encoder: Encoder, scans: Partitions[Scan], targets: list[Attribute], regroup: bool
-    ) -> None:
-        self.layout, self.observed = encoder.layout, Observed(targets, scans)
-
-        def encode(scan: Scan) -> list[Block]:
-            part = EncodedBatch(encoder, scan, None, 2)
-            return list(part.blocks(part.dense()))
-
-        self.parts = scans.map(encode)
-        blocks = [block for part in self.parts.parts for block in part]
-        self.n_rows = sum(map(len, blocks))
-        if regroup and 2 * self.n_rows < len(blocks) * self.layout.block_rows(2):
-            self.parts = regrouped(blocks, 2)
-        entries = [b.sparse.starts[-1] - b.sparse.starts[0] for b in blocks if b.sparse is not None]
-        self.sparse_width = float(sum(entries)) / max(1, self.n_rows)
-
-    def design(
-        self, totals: Floats, labels: NDArray[Any], amounts: Floats | None, offset: Floats | None
-    ) -> Design:
-        parts, start = [], 0
-        ones = np.ones(max((len(b) for part in self.parts.parts for b in part), default=0))
-        for blocks in self.parts.parts:
-            parts.append(own := list[Block]())
-            for block in blocks:
-                run = slice(start, start := start + len(block))
-                own.append(
-                    replace(
-                        block,
-                        labels=labels[run],
-                        amounts=ones[: len(block)] if amounts is None else amounts[run],
-                        offset=None if offset is None else offset[run],
-                    )
-                )
-        return Design(self.layout, Partitions(parts), self.n_rows, totals, self.sparse_width)
-
-
 class Trainer:
-    def __init__(
-        self,
-        encoding: Encoding,
-        targets: list[Attribute],
-        fitted: Partitions[Scan],
-        held_out: Partitions[Scan],
-    ) -> None:
+    def __init__(self, encoding: Encoding, targets: list[Attribute], draw: Draw) -> None:
         self.targets = targets
         encoder, self.ownership = Encoder(encoding), Ownership(encoding)
-        self.fitted = _Cases(encoder, fitted, targets, regroup=True)
-        self.held_out = _Cases(encoder, held_out, targets, regroup=False)
+        self.fitted = EncodedCases(encoder, draw.fitted(), draw.n_fitted, targets, True)
+        self.held_out = EncodedCases(encoder, draw.held_out(), draw.n_held_out, targets, False)
         nulls = {
             c.name: c.spread.null_share for c in encoding.numbers if c.has_missing and c.spread
         }
@@ -108,20 +63,21 @@ class Trainer:
         return self._discrete(target, column)
 
     def _discrete(self, target: Attribute, column: StateInput) -> Trained:
-        labels, tested = self.fitted.observed[target], self.held_out.observed[target]
         totals, held = (
-            np.bincount(own, minlength=column.fallback).astype(np.float64)
-            for own in (labels, tested)
+            cases.sum(target, lambda codes: 1.0 * np.bincount(codes, minlength=column.fallback))
+            for cases in (self.fitted, self.held_out)
         )
         met = totals > 0
         if met.sum() < 2:
             return self._untrained(target, totals, held)
-        amounts = None
-        if not met.all():  # The other classes have no place in the fit, nor in its holdout loss.
-            ranks = np.maximum(met.cumsum() - 1, 0).astype(np.uint16)
-            labels, tested, amounts = ranks[labels], ranks[tested], met[tested] * 1.0
-        design = self.fitted.design(totals[met], labels, None, None)
-        holdout = self.held_out.design(held[met], tested, amounts, None)
+        ranks = np.maximum(met.cumsum() - 1, 0).astype(np.uint16)
+
+        def labelled(codes: NDArray[Any]) -> Outcomes:
+            # The other classes have no place in the fit, nor in its holdout loss.
+            return Outcomes(codes) if met.all() else Outcomes(ranks[codes], met[codes] * 1.0)
+
+        design = self.fitted.design(target, totals[met], labelled)
+        holdout = self.held_out.design(target, held[met], labelled)
         shares = totals[met] / design.total
         start = np.log(shares[1:] / shares[0])
 
@@ -133,25 +89,34 @@ class Trainer:
         return trained._replace(weights=weights)
 
     def _continuous(self, target: Attribute, column: NumberInput) -> Trained:
-        designs, scores = [], []
-        for cases in (self.fitted, self.held_out):
-            z = (cases.observed[target] - column.centre) / column.scale
-            filled = ~np.isnan(z)
-            totals = np.array([np.count_nonzero(filled), 0.0])
+        def scores(values: NDArray[Any]) -> Floats:
+            return (values - column.centre) / column.scale
+
+        def powers(values: NDArray[Any]) -> Floats:
+            z = scores(values[~np.isnan(values)])
+            return np.array([len(z), z.sum(), z @ z])
+
+        def as_offset(values: NDArray[Any]) -> Outcomes:
+            filled = ~np.isnan(values)
             amounts = None if filled.all() else filled * 1.0
-            designs.append(cases.design(totals, NO_LABELS, amounts, np.where(filled, -z, 0.0)))
-            scores.append(z[filled])
-        design, holdout = designs
+            return Outcomes(NO_LABELS, amounts, np.where(filled, -scores(values), 0.0))
+
+        both = self.fitted, self.held_out
+        sums = [cases.sum(target, powers) for cases in both]
+        design, holdout = (
+            cases.design(target, np.array([own[0], 0.0]), as_offset)
+            for cases, own in zip(both, sums, strict=True)
+        )
         totals = np.array([design.total, design.n_rows - design.total])
         held = holdout.class_totals[:1]
         if design.total < 2:
             return self._untrained(target, totals, held)
-        mean, variance = scores[0].mean(), column.scale**2
+        mean, variance = sums[0][1] / sums[0][0], column.scale**2
 
         def loss(block: Block, weights: Floats) -> float:
             return variance * float(block.amounts @ block.residuals(weights[0]) ** 2)
 
-        bare = [variance * float(((own - mean) ** 2).sum()) for own in scores]
+        bare = [variance * float(own @ [mean**2, -2 * mean, 1]) for own in sums]
         return self._walk(target, design, holdout, mean, loss, bare, totals, held)
 
     def _untrained(self, target: Attribute, totals: Floats, held: Floats) -> Trained:

@@ -1,6 +1,6 @@
 """`score`: predictions beside the columns that identify the rows."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,8 +9,13 @@ import polars as pl
 from oddsmith.encoding.inputs import MISSING
 from oddsmith.errors import DataError
 from oddsmith.model.model import Model
+from oddsmith.model.piecewise import piecewise
+from oddsmith.model.scoring import Scorer
 from oddsmith.notes import names
-from oddsmith.tables.frames import is_instance
+from oddsmith.partitions import as_a_task
+from oddsmith.tables.clusters import cluster_of
+from oddsmith.tables.frames import from_memory, is_instance
+from oddsmith.tables.table import Table
 
 PREDICTION = "prediction"
 
@@ -18,7 +23,8 @@ PREDICTION = "prediction"
 def score(model: Model, data: Any, keep: Sequence[str] = (), *, offset: Any = None) -> Any:
     """The `keep` columns, `prediction`, and `p_<class>` for each class.
 
-    A pandas, Arrow or lazy Polars table gives one of its own kind. All else gives a Polars frame.
+    A pandas, Arrow, lazy Polars, Dask or Spark table gives one of its own kind, and the last three
+    stay lazy. All else gives a Polars frame.
     """
     if not isinstance(model, Model):
         raise DataError(
@@ -26,21 +32,46 @@ def score(model: Model, data: Any, keep: Sequence[str] = (), *, offset: Any = No
             "model, use its `predict`, or score one target with mining[column]."
         )
     keep = [keep] if isinstance(keep, str) else list(keep)
-    if isinstance(data, pl.LazyFrame):
-        if not (offset is None or isinstance(offset, str)):
-            raise DataError("With a LazyFrame, `offset` must be the name of a column.")
-        schema = score(model, data.clear().collect(), keep, offset=offset).schema
-        return data.map_batches(
-            lambda frame: score(model, frame, keep, offset=offset), schema=schema
-        )
+    scorer, cluster = model.scorer, cluster_of(data)
+    if cluster is None and not isinstance(data, pl.LazyFrame):
+        frames = list(scored_frames(scorer, data, keep, offset))
+        return frames[0] if len(frames) == 1 else pl.concat(frames)
+    if not (offset is None or isinstance(offset, str | int | float)):
+        raise DataError("With a lazy table, `offset` must be the name of a column.")
 
-    table = model.scorer.read(data)
-    kept = table.require(keep, ", named in `keep`,")
-    probabilities = model.predict_proba(table, offset=offset)
-    scores = {PREDICTION: pl.Series(model.classes).gather(probabilities.argmax(axis=1))}
+    def scored(rows: Any) -> Any:
+        return _scored(scorer, rows, scorer.read(rows), keep, offset)
+
+    def on_a_worker(rows: Any) -> Any:
+        with as_a_task():
+            return scored(rows)
+
+    if cluster is not None:
+        return cluster.mapped(data, on_a_worker, scorer.needs(keep, [scorer.offset_for(offset)]))
+    empty = data.clear().collect()
+    # How text is read as numbers or dates may rest on any of its rows.
+    by_batch = not scorer.text_to_read(from_memory(empty))
+    return data.map_batches(scored, schema=scored(empty).schema, streamable=by_batch)
+
+
+def scored_frames(scorer: Scorer, data: Any, keep: list[str], offset: Any) -> Iterator[Any]:
+    """The result of `score`, a run of rows at a time."""
+    with scorer.opened(data, keep, [scorer.offset_for(offset)]) as dataset:
+        offset_of, given = (
+            scorer.offsets_in(dataset, offset),
+            data if dataset.chunks is None else None,
+        )
+        yield from piecewise(dataset, lambda own: _scored(scorer, given, own, keep, offset_of(own)))
+
+
+def _scored(scorer: Scorer, data: Any, table: Table, keep: list[str], offset: Any) -> Any:
+    """`table` was read from `data`."""
+    kept, classes = table.require(keep, ", named in `keep`,"), scorer.response.classes
+    probabilities = scorer.probabilities(table, offset)
+    scores = {PREDICTION: pl.Series(classes).gather(probabilities.argmax(axis=1))}
     scores |= {
         f"p_{MISSING if c is None else c}": pl.Series(p)
-        for c, p in zip(model.classes, probabilities.T, strict=True)
+        for c, p in zip(classes, probabilities.T, strict=True)
     }
     if clashes := [name for name in kept if name in scores]:
         raise DataError(f"The kept column {names(clashes)} has the name of a result. Rename it.")

@@ -1,8 +1,10 @@
 """Reading new rows as training read its own, and handing them out as blocks."""
 
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,24 +14,24 @@ from msgspec.structs import replace
 from oddsmith import progress
 from oddsmith.encoding import text_types
 from oddsmith.encoding.encoding import Encoding
-from oddsmith.encoding.inputs import Input, NestedInput, NumberInput, StateInput
+from oddsmith.encoding.inputs import Input, NestedInput, NumberInput, Scalar, StateInput
 from oddsmith.encoding.nested_scoring import how_to_pass, items_for
 from oddsmith.encoding.numbers import refuse_extremes
 from oddsmith.encoding.replay import EncodedBatch, Encoder
-from oddsmith.encoding.spellings import plain
 from oddsmith.encoding.statistics import Scan
 from oddsmith.errors import DataError, warn
+from oddsmith.model.unseen import Unseen, UnseenValues
 from oddsmith.native import Floats
-from oddsmith.notes import counted, listing, names, quoted
+from oddsmith.notes import counted, names, quoted
 from oddsmith.solver.blocks import Block
 from oddsmith.solver.dense import Dense
 from oddsmith.tables.columns import LISTS, Column, PolarsColumn
+from oddsmith.tables.dataset import Dataset
 from oddsmith.tables.frames import is_instance, table_of
+from oddsmith.tables.needs import Needs
 from oddsmith.tables.nesting import joined
-from oddsmith.tables.sources import read
+from oddsmith.tables.sources import opened, read
 from oddsmith.tables.table import Batch, Table, loose
-
-Unseen = Counter[tuple[str, Any]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,6 +55,9 @@ class Reader:
     """`needed` are the inputs that have weights. `tables` are the nested tables that may come
     with the rows, if the encoding does not have them all."""
 
+    #: Whether an absent input is an error.
+    is_strict = False
+
     def __init__(
         self, encoding: Encoding, needed: list[str], tables: list[NestedInput] | None = None
     ) -> None:
@@ -61,21 +66,62 @@ class Reader:
         self.encoder = Encoder(encoding)
 
     def read(self, data: Any) -> Table:
+        """All the rows, in memory."""
+        with self.opened(data, whole=True) as dataset:
+            return dataset.head
+
+    def needs(self, keep: Sequence[str] = (), amounts: Sequence[Any] = ()) -> Needs:
+        """Besides the inputs: columns to copy as they are, and arguments that may name numbers."""
+        extra = [*map(str, keep), *(name for name in amounts if isinstance(name, str))]
+        words = [column.name for column in self.encoding.discrete if column.kind == "text"]
+        required = [*self.needed, *extra] if self.is_strict else extra
+        return Needs(self.needed, required, [*self.needed, *extra], (), [*extra, *words])
+
+    @contextmanager
+    def opened(
+        self, data: Any, keep: Sequence[str] = (), amounts: Sequence[Any] = (), whole: bool = False
+    ) -> Iterator[Dataset]:
         if isinstance(data, Table):
-            return data
+            yield Dataset.of(data)
+            return
         cases = data if isinstance(data, Cases) else None
-        wanted = self.needed
+        needs = (
+            Needs(self.needed, whole=True) if whole or self.tables else self.needs(keep, amounts)
+        )
         if cases is not None:
             keys = [column.on[0] for column in self.tables if column.on is not None]
-            data, wanted = cases.data, [*wanted, *keys, *cases.rename]
-        table = self._one_case(data) or read(data, wanted)
-        if table.decimal_mark is None:
-            table = replace(table, decimal_mark=self.encoding.description.decimal_mark)
-        if table.positional:
-            self._check_width(table)
-        for note in table.notes:
-            warn(str(note))
-        return table if cases is None else self._with_children(_renamed(table, cases), cases)
+            data, needs = cases.data, replace(needs, wanted=[*self.needed, *keys, *cases.rename])
+            if cases.rename:
+                verbatim = [*needs.verbatim, *cases.rename]
+                needs = replace(needs, required=cases.rename, only=None, verbatim=verbatim)
+        with opened(self._one_case(data) or data, needs) as dataset:
+            if dataset.head.positional:
+                self._check_width(dataset.head)
+            for note in dataset.head.notes:
+                warn(str(note))
+            mark = self.encoding.description.decimal_mark
+            if dataset.head.decimal_mark is None:
+                dataset = dataset.map(lambda table: replace(table, decimal_mark=mark))
+            if cases is not None:
+                dataset = self._with_children(dataset.map(partial(_renamed, cases.rename)), cases)
+            yield dataset if dataset.chunks is None else self._settled(dataset, amounts)
+
+    def _settled(self, data: Dataset, amounts: Sequence[Any]) -> Dataset:
+        readings = text_types.amount_readings(data, amounts)
+        for name, trained in self.text_to_read(data.head).items():
+            readings[name] = text_types.reading_as_trained(data, name, trained)
+        return text_types.settled(data, readings)
+
+    def text_to_read(self, table: Table) -> dict[str, Scalar]:
+        """The columns of text that stand for numbers or dates."""
+        found = ((table.find(name), self.encoding.by_name[name]) for name in self.needed)
+        return {
+            name: trained
+            for name, trained in found
+            if name is not None
+            and not isinstance(trained, NestedInput)
+            and text_types.needs_reading(table.columns[name], trained)
+        }
 
     def _one_case(self, data: Any) -> Table | None:
         """A row that would otherwise be taken for columns."""
@@ -94,7 +140,8 @@ class Reader:
         )
         return replace(read([data]), n_rows=1) if is_flat or not data else None
 
-    def _with_children(self, table: Table, cases: Cases) -> Table:
+    def _with_children(self, data: Dataset, cases: Cases) -> Dataset:
+        table = data.head
         known = {loose(column.name): column for column in self.tables}
         for name, given in cases.nested.items():
             if (column := known.get(loose(name))) is None:
@@ -108,7 +155,7 @@ class Reader:
             child = read(given, [column.on[1], column.keys.name])
             child = replace(child, decimal_mark=child.decimal_mark or table.decimal_mark)
             table = table.replacing({column.name: joined(column.name, table, child, column.on)})
-        return table
+        return Dataset.of(table) if cases.nested else data
 
     def _check_width(self, table: Table) -> None:
         expected = self.encoding.description.array_width
@@ -160,7 +207,9 @@ class Reader:
 
         if typed.n_rows:
             width = len(typed.columns) - len(self.encoding.sparse_numbers)
-            self._warn(typed.batches(width).reduce(score), present)
+            unseen = +typed.batches(width).reduce(score)
+            if unseen and not {name for name, _ in unseen}.isdisjoint(present):
+                warn(UnseenValues(unseen, {name: self._fate(name) for name in present}))
 
     def _check_numbers(self, batch: Batch, dense: Dense, unseen: Unseen) -> None:
         """Only columns in which the kernel met something wild get a second look."""
@@ -169,26 +218,6 @@ class Reader:
             column = self.encoding.by_name[name]
             if isinstance(column, NumberInput) and not column.has_missing:
                 unseen[name, None] = int(np.isnan(batch[name].numbers()).sum())
-
-    def _warn(self, unseen: Unseen, present: list[str]) -> None:
-        by_column: dict[str, Counter[Any]] = {}
-        for (name, value), count in unseen.items():
-            if count:
-                by_column.setdefault(name, Counter())[plain(value)] += count
-        parts: dict[str, list[str]] = {}
-        for name in present if by_column else ():
-            if values := by_column.get(name):
-                spelt = ("null" if v is None else quoted(v) for v, _ in values.most_common())
-                parts.setdefault(self._fate(name), []).append(
-                    f"{quoted(name)} in {counted(values.total(), 'row')} ({listing(spelt, 5)})"
-                )
-        if parts:
-            warn(
-                " ".join(
-                    f"Values that training never saw {fate}: {listing(own, 30)}."
-                    for fate, own in parts.items()
-                )
-            )
 
     def _fate(self, name: str) -> str:
         column = self.encoding.by_name[name]
@@ -208,8 +237,8 @@ def column_as_trained(table: Table, name: str | None, trained: Input, remarks: l
     return items_for(column, trained, remarks) if isinstance(trained, NestedInput) else column
 
 
-def _renamed(table: Table, cases: Cases) -> Table:
-    old = table.require(cases.rename, ", named in `rename`,")
-    new = dict(zip(old, cases.rename.values(), strict=True))
+def _renamed(rename: Mapping[str, str], table: Table) -> Table:
+    old = table.require(rename, ", named in `rename`,")
+    new = dict(zip(old, rename.values(), strict=True))
     pairs = [(new.get(name, name), column) for name, column in table.columns.items()]
     return replace(table, columns=table_of(pairs, table.source).columns) if new else table

@@ -8,17 +8,21 @@ import numpy as np
 from oddsmith import progress
 from oddsmith.encoding.encoding import Encoding
 from oddsmith.encoding.maps import to_scoring_slots
-from oddsmith.encoding.response import Response, check_numbers, read_numbers
+from oddsmith.encoding.response import Response, by_chunk, check_numbers, read_numbers
 from oddsmith.errors import DataError
 from oddsmith.model.estimate import Estimate
+from oddsmith.model.piecewise import piecewise
 from oddsmith.model.reading import Reader
 from oddsmith.native import Floats
 from oddsmith.partitions import single_threaded_blas
 from oddsmith.solver.blocks import Block
+from oddsmith.tables.dataset import Dataset
 from oddsmith.tables.table import Table
 
 
 class Scorer(Reader):
+    is_strict = True
+
     def __init__(self, encoding: Encoding, response: Response, estimate: Estimate) -> None:
         # A column whose every term was left out need not be there.
         super().__init__(encoding, encoding.columns_of(estimate.active))
@@ -40,27 +44,53 @@ class Scorer(Reader):
     ) -> list[Floats]:
         """`function` gives (classes, rows) arrays for a block, in the solver's order. They come
         back as (rows, classes), with the classes sorted."""
+        with (
+            progress.shown("Scoring"),
+            single_threaded_blas,
+            self.opened(data, amounts=[self.offset_for(offset)]) as dataset,
+        ):
+            offset_of = self.offsets_in(dataset, offset)
+            runs = list(
+                piecewise(
+                    dataset,
+                    lambda own: self._run(own, offset_of(own), function, n_results, most_rows),
+                )
+            )
+        return runs[0] if len(runs) == 1 else list(map(np.concatenate, zip(*runs, strict=True)))
 
+    def _run(
+        self,
+        table: Table,
+        offset: Any,
+        function: Callable[[Block], list[Floats]],
+        n_results: int,
+        most_rows: int | None,
+    ) -> list[Floats]:
         def consume(block: Block, rows: slice) -> None:
             for out, by_class in zip(results, function(block), strict=True):
                 for position, values in zip(self.order, by_class, strict=True):
                     out[rows, position] = values
 
-        with progress.shown("Scoring"), single_threaded_blas:
-            table = self.read(data)
-            offsets = self._offsets(table, offset)
-            results = [np.empty((table.n_rows, len(self.order))) for _ in range(n_results)]
-            typed = self.as_trained(table, self.needed)
-            self.each_block(typed, self.needed, consume, len(self.order), offsets, most_rows)
+        offsets = self._offsets(table, offset)
+        results = [np.empty((table.n_rows, len(self.order))) for _ in range(n_results)]
+        typed = self.as_trained(table, self.needed)
+        self.each_block(typed, self.needed, consume, len(self.order), offsets, most_rows)
         return results
 
+    def offset_for(self, given: Any) -> Any:
+        return self.response.offset if given is None else given
+
+    def offsets_in(self, data: Dataset, given: Any) -> Callable[[Table], Any]:
+        is_one = isinstance(given, int | float)
+        return (lambda _: given) if is_one else by_chunk(data, given, "offset")
+
     def _offsets(self, table: Table, offset: Any) -> Floats | None:
-        offset = self.response.offset if offset is None else offset
+        offset = self.offset_for(offset)
         if offset is None and self.response.has_offset:
             raise DataError("The model was fitted with an offset. Pass `offset=` for these rows.")
         if offset is None:
             return None
         given = np.full(table.n_rows, offset) if isinstance(offset, int | float) else offset
         name, values = read_numbers(table, given, "offset")
-        check_numbers(values, name, "offset", signed=True)
+        check_numbers(values, name, "offset", signed=True, table=table)
         return values

@@ -114,6 +114,8 @@ class Dense(Struct, frozen=True):
         return cls(None, NO_PLACES, np.zeros((n_numbers, 3)), NO_PLACES.ravel(), matrix, values)
 
     def __reduce__(self) -> Any:
+        if self.loaded is not None:
+            return Dense.of, (self.loaded,)
         raise TypeError("Addresses mean nothing in another process. Send the columns instead.")
 
     def values(self, start: int, stop: int) -> Floats:

@@ -8,14 +8,14 @@ import numpy as np
 from msgspec import Struct
 
 from oddsmith.native import Codes, Floats, Indices
-from oddsmith.partitions import Partitions, split
+from oddsmith.partitions import Partitioned, Partitions, split
 from oddsmith.solver import kernels
 from oddsmith.solver.blocks import Block, Layout, joined
 from oddsmith.solver.sparse import Sparse
 
 Result = TypeVar("Result")
 
-SMALLEST_SAMPLE = 10_000
+SMALLEST_SAMPLE, LARGEST_SAMPLE = 10_000, 200_000
 ROWS_PER_COEFFICIENT = 60
 
 
@@ -37,7 +37,7 @@ class Part(Protocol):
 class Design(Struct, frozen=True):
     layout: Layout
     #: Any iterables of blocks; `class_counts` and `subsample` need them to be `Part`s.
-    parts: Partitions[Any]
+    parts: Partitioned[Any]
     n_rows: int
     class_totals: Floats
     #: The mean number of entries that a row has in the sparse part.
@@ -89,7 +89,8 @@ def sparse_counts(design: Design) -> Floats:
 
 def sample_size(n_rows: int, n_coefficients: int) -> int | None:
     """How many rows to start from, or None if that would save little."""
-    size = max(SMALLEST_SAMPLE, ROWS_PER_COEFFICIENT * n_coefficients, n_rows // 50)
+    share = min(n_rows // 50, LARGEST_SAMPLE)
+    size = max(SMALLEST_SAMPLE, ROWS_PER_COEFFICIENT * n_coefficients, share)
     return size if 4 * size <= n_rows else None
 
 

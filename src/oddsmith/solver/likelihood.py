@@ -8,14 +8,15 @@ Every weight in that form is a product of probabilities, so none is lost to canc
 two classes are the case of one pair.
 """
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from functools import partial
 from typing import Self
 
 import numpy as np
 from msgspec import Struct
 
 from oddsmith.native import Floats
-from oddsmith.solver.blocks import Block
+from oddsmith.solver.blocks import Block, Layout
 from oddsmith.solver.design import Design
 from oddsmith.solver.gram import Gram, QuadraticForms, class_pairs
 
@@ -31,11 +32,10 @@ class Derivatives(Struct, frozen=True):
 
 
 class _Sums:
-    def __init__(self, design: Design, information: bool) -> None:
-        classes = design.n_classes
+    def __init__(self, layout: Layout, classes: int, information: bool) -> None:
         self.loss = self.worst = 0.0
-        self.gradient = np.zeros((classes - 1, design.layout.n_slots))
-        self.gram = Gram(design.layout, classes) if information else None
+        self.gradient = np.zeros((classes - 1, layout.n_slots))
+        self.gram = Gram(layout, classes) if information else None
 
     def __iadd__(self, other: Self) -> Self:
         self.loss += other.loss
@@ -51,9 +51,16 @@ class _Sums:
         return Derivatives(self.loss, self.gradient, information, self.worst)
 
 
+def _no_sums(design: Design, information: bool) -> Callable[[], _Sums]:
+    """Unlike the design, this can be sent to where the rows are."""
+    return partial(_Sums, design.layout, design.n_classes, information)
+
+
 def derivatives(design: Design, weights: Floats, information: bool) -> Derivatives:
+    no_sums = _no_sums(design, information)
+
     def accumulate(blocks: Iterable[Block]) -> _Sums:
-        sums = _Sums(design, information)
+        sums = no_sums()
         for block in blocks:
             if sums.gram is None:
                 loss, worst = block.add_gradient(weights, sums.gradient)
@@ -71,9 +78,10 @@ def derivatives(design: Design, weights: Floats, information: bool) -> Derivativ
 def squared_error(design: Design, weights: Floats, information: bool) -> Derivatives:
     """Half the sum of squared residuals, for a continuous target. Like two classes, it has one
     row of weights."""
+    no_sums = _no_sums(design, information)
 
     def accumulate(blocks: Iterable[Block]) -> _Sums:
-        sums = _Sums(design, information)
+        sums = no_sums()
         for block in blocks:
             residuals = block.residuals(weights[0])
             weighted = block.amounts * residuals
@@ -94,11 +102,11 @@ def firth_derivatives(
     That is the gradient for made-up counts: each pair of classes gives half of its leverage to
     either class. The information is theirs too, and the loss is not computed.
     """
-    classes = design.n_classes
+    classes, no_sums = design.n_classes, _no_sums(design, information)
     forms = QuadraticForms(design.layout, pair_covariances(covariance, classes))
 
     def accumulate(blocks: Iterable[Block]) -> _Sums:
-        sums = _Sums(design, information)
+        sums = no_sums()
         for block in blocks:
             probabilities = block.probabilities(weights)
             counts, start = np.zeros_like(probabilities), 0

@@ -79,9 +79,10 @@ def _margin_range(design: Design, weights: Floats) -> tuple[float, float]:
 
 def _gram_of_ties(design: Design, weights: Floats, tie: float, with_offset: bool = False) -> Floats:
     """A matrix over the weights whose null space leaves each margin up to `tie` in place."""
+    layout, n_classes = design.layout, design.n_classes
 
     def accumulate(blocks: Iterable[Block]) -> Gram:
-        gram = Gram(design.layout, design.n_classes)
+        gram = Gram(layout, n_classes)
         for block in blocks:
             tied = _margins(block, weights, with_offset) <= tie
             gram.add(block, tied.astype(float), np.ones(len(block)))
@@ -93,9 +94,10 @@ def _gram_of_ties(design: Design, weights: Floats, tie: float, with_offset: bool
 def separating_numbers(design: Design, slots: Indices) -> tuple[Indices, Indices]:
     """Of some dense slots, those that separate with a constant's help alone, and those of them
     whose value decides the class."""
+    shape = 2, design.n_classes, len(slots)
 
     def extremes(blocks: Iterable[Block]) -> Floats:
-        bounds = np.full((2, design.n_classes, len(slots)), -np.inf)
+        bounds = np.full(shape, -np.inf)
         for block in blocks:
             numbers = block.numbers()[slots]
             for label in np.flatnonzero(np.bincount(block.labels)):

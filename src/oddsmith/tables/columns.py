@@ -1,6 +1,7 @@
 """One view of a NumPy, Polars, pandas or Arrow column. Nothing is copied until it is asked for."""
 
 from abc import abstractmethod
+from collections.abc import Sequence
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
@@ -43,6 +44,16 @@ class Column(Struct, frozen=True):
     def dtype(self) -> pl.DataType:
         """That of `series`, without converting any rows."""
         return self.rows(slice(0, 0)).series().dtype
+
+    def emptied(self) -> "Column":
+        """With no rows, and with no hold on their memory."""
+        return PolarsColumn(pl.Series(dtype=self.dtype()))
+
+    def has_values(self) -> bool:
+        def has(column: Column) -> bool:
+            return _without_nan(column.series()).count() > 0
+
+        return has(self.rows(slice(0, min(len(self), 16)))) or has(self)
 
     def in_place(self) -> NDArray[Any] | None:
         """The numbers as they lie in the user's memory, if a kernel can read them there."""
@@ -210,6 +221,9 @@ class CodedColumn(Column, frozen=True):
     def rows(self, selection: Selection) -> Column:
         return CodedColumn(self.codes[selection], self.categories)
 
+    def emptied(self) -> Column:
+        return CodedColumn(self.codes[:0].copy(), self.categories)
+
     def series(self) -> pl.Series:
         distinct = self.distinct()
         return series_of(distinct.values).gather(distinct.codes)
@@ -270,8 +284,66 @@ class TextObjectColumn(Column, frozen=True):
         return CodedColumn(codes, values.tolist()).distinct()
 
 
-def series_of(values: list[Any]) -> pl.Series:
+class NumeralColumn(Column, frozen=True):
+    """Text that is all plain numbers, with those numbers. A store lets the text go if it has too
+    many values to be states."""
+
+    text: Column | None
+    values: Column
+    decimal_mark: str | None
+
+    @property
+    def kind(self) -> Kind:
+        return "text"
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def rows(self, selection: Selection) -> Column:
+        text = None if self.text is None else self.text.rows(selection)
+        return NumeralColumn(text, self.values.rows(selection), self.decimal_mark)
+
+    def series(self) -> pl.Series:
+        if self.text is not None:
+            return self.text.series()
+        spelt = self.values.series().cast(pl.String)
+        return spelt.str.replace(".", self.decimal_mark or ".", literal=True)
+
+    def dtype(self) -> pl.DataType:
+        return pl.String()
+
+    def distinct(self) -> Distinct:
+        return Column.distinct(self) if self.text is None else self.text.distinct()
+
+
+class UnreadColumn(Column, frozen=True):
+    """Stands for a column that nothing uses, so that its name is still known."""
+
+    n_rows: int
+
+    @property
+    def kind(self) -> Kind:
+        return "other"
+
+    def __len__(self) -> int:
+        return self.n_rows
+
+    def rows(self, selection: Selection) -> Column:
+        if isinstance(selection, slice):
+            return UnreadColumn(selection.stop - selection.start)
+        return UnreadColumn(len(selection))
+
+    def emptied(self) -> Column:
+        return UnreadColumn(0)
+
+    def series(self) -> pl.Series:
+        return pl.repeat(None, self.n_rows, eager=True).alias("")
+
+
+def series_of(values: Sequence[Any]) -> pl.Series:
     """Python values as one type: their own if they share it, otherwise text."""
+    if set(map(type, values)) - {type(None)} in ({str}, {int}, {float}):
+        return _without_nan(pl.Series(values, strict=False))
     plain = [value.item() if isinstance(value, np.generic) else value for value in values]
     plain = [None if isinstance(value, float) and value != value else value for value in plain]
     types = {type(value) for value in plain} - {type(None)}
@@ -286,6 +358,10 @@ def series_of(values: list[Any]) -> pl.Series:
     if len(types) <= 1 and (series := pl.Series(plain, strict=False)).dtype != pl.Object:
         return series
     return pl.Series([None if value is None else str(value) for value in plain], dtype=pl.String)
+
+
+def _without_nan(series: pl.Series) -> pl.Series:
+    return series.fill_nan(None) if series.dtype.is_float() else series
 
 
 def _lists(cells: list[Any]) -> pl.Series:

@@ -4,15 +4,13 @@ import re
 
 import polars as pl
 
-from oddsmith.errors import DataError
-from oddsmith.notes import quoted
-
 _MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 DATE_SHAPE = (
     r"(?i)^\s*(?:\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4}|\d\d?/\d\d?/\d\d|\d\d\.\d\d\.\d\d"
     rf"|\d\d?[- ]{_MONTH}[- ](?:\d\d)?\d\d|\d\d{_MONTH}\d{{4}}"
     rf"|{_MONTH} \d\d?,? \d{{4}})(?:,?[ T]\d\d?:\d\d.*)?\s*$"
 )
+_ISO = r"^\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:[\d.]+)?)?$"
 # Other two-digit years are read as 1969 to 2039.
 _DOUBTFUL_YEAR = r"^\d\d?-\w+-([45]\d|6[0-8])( |$)"
 _TIMES = ("", " %H:%M:%S%.f", " %H:%M", " %I:%M:%S %p", " %I:%M %p", " %H:%M:%S%.f%#z", " %H:%M%#z")
@@ -22,11 +20,26 @@ def looks_like_date(cell: str) -> bool:
     return re.match(DATE_SHAPE, cell) is not None
 
 
-def read_dates(text: pl.Series, name: str, day_first: bool | None) -> tuple[pl.Series, bool | None]:
-    """The cells as UTC times, null where unreadable, and whether the day was found to come first.
+def read_dates(text: pl.Series) -> tuple[pl.Series, pl.Series]:
+    """The cells as UTC times, null where unreadable: with 01/02/2024 in February, and then with
+    it in January."""
+    clean = _cleaned(text)
+    sure = _parse(clean, r"^\d{4}-", "%Y-%m-%d")
+    if sure.null_count() == clean.null_count():
+        return sure, sure
+    sure = sure.fill_null(_parse_with_year_last(clean, r"\d\d?-[A-Za-z]+", "%d-%b"))
+    days, months = (_parse_with_year_last(clean, r"\d\d?-\d\d?", f) for f in ("%d-%m", "%m-%d"))
+    return sure.fill_null(days), sure.fill_null(months)
 
-    `day_first` settles cells such as 01/02/2024 when the column itself does not.
-    """
+
+def has_doubtful_year(text: pl.Series) -> pl.Series:
+    return _cleaned(text).str.contains(_DOUBTFUL_YEAR)
+
+
+def _cleaned(text: pl.Series) -> pl.Series:
+    """In one spelling, with hyphens; null where a cell has not the shape of a date."""
+    if text.str.contains(_ISO).all():
+        return text.str.replace("T", " ", literal=True)
     cell = (
         pl.first()
         .str.strip_chars()
@@ -37,26 +50,8 @@ def read_dates(text: pl.Series, name: str, day_first: bool | None) -> tuple[pl.S
         .str.replace(r"^([A-Za-z]+) (\d+),? ", "$2-$1-")
         .str.replace(r"^(\d+-[A-Za-z]{3})[A-Za-z]*", "$1")
     )
-    clean = (
-        text.to_frame().select(pl.when(pl.first().str.contains(DATE_SHAPE)).then(cell)).to_series()
-    )
-    if len(rows := clean.str.contains(_DOUBTFUL_YEAR).arg_true()):
-        raise DataError(
-            f"In column {quoted(name)}, the year of {quoted(text[rows[0]])} in row "
-            f"{rows[0] + 1:,} could be in either century. Write years with four digits."
-        )
-    sure = _parse(clean, r"^\d{4}-", "%Y-%m-%d")
-    sure = sure.fill_null(_parse_with_year_last(clean, r"\d\d?-[A-Za-z]+", "%d-%b"))
-    days, months = (_parse_with_year_last(clean, r"\d\d?-\d\d?", f) for f in ("%d-%m", "%m-%d"))
-    if days.null_count() != months.null_count():
-        day_first = days.null_count() < months.null_count()
-    elif not days.equals(months) and day_first is None:
-        row = days.ne_missing(months).arg_true()[0]
-        raise DataError(
-            f"In column {quoted(name)}, {quoted(text[row])} in row {row + 1:,} could have the day "
-            "or the month first, and the other rows do not settle it. Write dates as 2024-01-31."
-        )
-    return sure.fill_null(days if day_first else months), day_first
+    shaped = pl.when(pl.first().str.contains(DATE_SHAPE)).then(cell)
+    return text.to_frame().select(shaped).to_series()
 
 
 def _parse_with_year_last(clean: pl.Series, shape: str, start: str) -> pl.Series:

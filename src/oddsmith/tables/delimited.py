@@ -1,12 +1,15 @@
 """CSV and TSV. Every cell is read as text; `interpret` gives the columns their types."""
 
+import codecs
 import csv
 import io
 import re
 import unicodedata
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice
+from typing import IO
 
 import chardet
 import polars as pl
@@ -20,7 +23,8 @@ from oddsmith.tables.table import Table
 SEPARATORS = ",;\t|"
 # Among all code pages, a table's few accents are too little to go on.
 _ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
-_HEAD_CHARACTERS = 1 << 20
+BLOCK_BYTES = 1 << 24
+_HEAD_CHARACTERS, _LONGEST_CELL = 1 << 20, 1 << 17
 _FENCE = re.compile(r"\A\s*```\w*\n(.*)```\s*\Z", re.DOTALL)
 
 
@@ -33,37 +37,85 @@ class _Layout:
     plausibility: tuple[int, int, int]
 
 
-def read_delimited(content: bytes, source: str, wanted: Collection[str]) -> Table:
-    text = _tidy(_decode(content, source))
+@dataclass(frozen=True, slots=True)
+class _Run:
+    text: str
+    lines_before: int
+    lines_to_skip: int
+
+
+def delimited_pieces(
+    start: bytes, rest: IO[bytes], source: str, wanted: Collection[str]
+) -> Iterator[Callable[[], Table]]:
+    """A call that parses it, for each run of rows. `start` is the first block of the file."""
+    runs = _runs(_decoded(start, rest, source))
+    text, is_last = next(runs)
+    if is_last and (fenced := _FENCE.match(text)):
+        text = fenced[1]
     head = text[:_HEAD_CHARACTERS]
     layout = max((_layout(head, s, wanted) for s in SEPARATORS), key=lambda it: it.plausibility)
     mark = evident_decimal_mark(cell for row in layout.first_rows for cell in row)
     if mark is None and layout.separator != ";":
         mark = "."
-    body = _body(text, layout, source)
-    if '"' in text and body.width > 1:
-        _refuse_swallowed_rows(body, layout, source)
-    return table_from_grid(layout.header, body, source, mark)
+
+    def parse(run: _Run, is_last: bool) -> Table:
+        body = _body(run, layout, source)
+        if '"' in run.text and body.width > 1:
+            _refuse_swallowed_rows(body, run, layout, source)
+        return table_from_grid(layout.header, body, source, mark, not run.lines_before, is_last)
+
+    run = _Run(text, 0, layout.lines_above_body)
+    yield partial(parse, run, is_last)
+    for text, is_last in runs:
+        run = _Run(text, run.lines_before + run.text.count("\n"), 0)
+        yield partial(parse, run, is_last)
 
 
-def _decode(content: bytes, source: str) -> str:
-    encoding = chardet.detect(
-        content, max_bytes=max(1, len(content)), include_encodings=_ENCODINGS
-    )["encoding"]
-    try:
-        return content.decode(encoding or "utf-8")
-    except UnicodeDecodeError as error:
-        raise DataError(
-            f"{source} is not text in a known encoding (byte {error.start:,} is not valid). "
-            "Save it as UTF-8 CSV, Parquet or Excel."
-        ) from error
+def next_block(stream: IO[bytes]) -> bytes:
+    """It ends with a line, so that it cuts no character in two."""
+    return stream.read(BLOCK_BYTES) + stream.readline(BLOCK_BYTES)
 
 
-def _tidy(text: str) -> str:
-    text = unicodedata.normalize("NFC", text)
-    if "\r" in text:
-        text = text.replace("\r\n", "\n").replace("\r", "\n")
-    return fenced[1] if (fenced := _FENCE.match(text)) else text
+def _decoded(block: bytes, rest: IO[bytes], source: str) -> Iterator[tuple[str, bool]]:
+    """Each block's text, and whether it is the last."""
+    decoder, position, is_last = None, 0, False
+    while not is_last:
+        following = next_block(rest)
+        is_last = not following
+        # Plain ASCII says nothing of the encoding, which a later block may show.
+        if decoder is None and not (block.isascii() and b"\0" not in block):
+            found = chardet.detect(block, max_bytes=len(block), include_encodings=_ENCODINGS)
+            decoder = codecs.getincrementaldecoder(found["encoding"] or "utf-8")()
+        try:
+            text = block.decode() if decoder is None else decoder.decode(block, is_last)
+        except UnicodeDecodeError as error:
+            raise DataError(
+                f"{source} is not text in a known encoding (byte {position + error.start:,} is "
+                "not valid). Save it as UTF-8 CSV, Parquet or Excel."
+            ) from error
+        yield text, is_last
+        block, position = following, position + len(block)
+
+
+def _runs(blocks: Iterator[tuple[str, bool]]) -> Iterator[tuple[str, bool]]:
+    """The same text with plain line ends, cut between rows."""
+    newlines, left = io.IncrementalNewlineDecoder(None, translate=True), ""
+    for block, is_last in blocks:
+        text = left + newlines.decode(block, is_last)
+        end = len(text) if is_last else _end_of_rows(text)
+        text, left = text[:end], text[end:]
+        if text or is_last:
+            yield unicodedata.normalize("NFC", text), is_last
+
+
+def _end_of_rows(text: str) -> int:
+    """After the last line that leaves no quote open. One that stays open for long is a stray."""
+    end = last = text.rfind("\n") + 1
+    is_open = '"' in text and text.count('"', 0, end) % 2
+    while is_open and end and last - end < _LONGEST_CELL:
+        start = text.rfind("\n", 0, end - 1) + 1
+        end, is_open = start, not text.count('"', start, end) % 2
+    return last if is_open else end
 
 
 def _layout(head: str, separator: str, wanted: Collection[str]) -> _Layout:
@@ -85,24 +137,24 @@ def _layout(head: str, separator: str, wanted: Collection[str]) -> _Layout:
     )
 
 
-def _body(text: str, layout: _Layout, source: str) -> pl.DataFrame:
+def _body(run: _Run, layout: _Layout, source: str) -> pl.DataFrame:
     schema = {str(position): pl.String for position in range(len(layout.header))}
     # Polars is quick, but takes a quote after a space for text and does not say where it failed.
-    if f'{layout.separator} "' not in text[:_HEAD_CHARACTERS]:
+    if f'{layout.separator} "' not in run.text[:_HEAD_CHARACTERS]:
         try:
             return pl.read_csv(
-                text.encode(),
+                run.text.encode(),
                 has_header=False,
                 separator=layout.separator,
-                skip_lines=layout.lines_above_body,
+                skip_lines=run.lines_to_skip,
                 schema=schema,
             )
         except pl.exceptions.PolarsError:
             pass
-    return pl.DataFrame(_rows(text, layout, source), schema=schema, orient="row")
+    return pl.DataFrame(_rows(run, layout, source), schema=schema, orient="row")
 
 
-def _refuse_swallowed_rows(body: pl.DataFrame, layout: _Layout, source: str) -> None:
+def _refuse_swallowed_rows(body: pl.DataFrame, run: _Run, layout: _Layout, source: str) -> None:
     """Two stray quotes make valid CSV of the rows between them."""
     other, separator = f"[^{layout.separator}\\n]*", f"[{layout.separator}]"
     whole_row = rf"\n{other}(?:{separator}{other}){{{min(body.width, 500) - 1}}}\n"
@@ -110,18 +162,19 @@ def _refuse_swallowed_rows(body: pl.DataFrame, layout: _Layout, source: str) -> 
         if series.str.contains("\n", literal=True).any() and len(
             rows := series.str.contains(whole_row).arg_true()
         ):
+            row = max(0, run.lines_before - layout.lines_above_body) + rows[0] + 1
             raise DataError(
-                f"In {source}, the cell of {quoted(name)} in row {rows[0] + 1:,} opens a quote "
+                f"In {source}, the cell of {quoted(name)} in row {row:,} opens a quote "
                 'that takes in whole rows. Close it, and write a quote inside a cell as "".'
             )
 
 
-def _rows(text: str, layout: _Layout, source: str) -> list[list[str]]:
+def _rows(run: _Run, layout: _Layout, source: str) -> list[list[str]]:
     width = len(layout.header)
-    lines = islice(io.StringIO(text), layout.lines_above_body, None)
+    lines = islice(io.StringIO(run.text), run.lines_to_skip, None)
     reader = csv.reader(lines, delimiter=layout.separator, skipinitialspace=True, strict=True)
     rows = []
-    line = layout.lines_above_body + 1
+    line = first = run.lines_before + run.lines_to_skip + 1
     try:
         for row in reader:
             if any(map(str.strip, row[width:])):
@@ -131,7 +184,7 @@ def _rows(text: str, layout: _Layout, source: str) -> list[list[str]]:
                     f"{layout.separator!r}."
                 )
             rows.append(row[:width] + [""] * (width - len(row)))
-            line = layout.lines_above_body + reader.line_num + 1
+            line = first + reader.line_num
     except csv.Error as error:
         raise DataError(
             f"Line {line:,} of {source} opens a quote that does not close at the end of its cell "

@@ -33,8 +33,6 @@ def is_instance(value: object, module: str, *classes: str) -> bool:
 def from_memory(data: Any) -> Table:
     if isinstance(data, np.ndarray):
         return _from_array(data)
-    if isinstance(data, pl.LazyFrame):
-        data = data.collect()
     if isinstance(data, pl.DataFrame):
         return Table({series.name: column_of(series) for series in data}, data.height)
     if is_instance(data, "pandas", "DataFrame"):
@@ -55,7 +53,8 @@ def from_memory(data: Any) -> Table:
         return _from_array(np.array(data, dtype=object))
     raise DataError(
         f"Cannot read a table from this {type(data).__name__}. Pass a path, a Polars, pandas or "
-        "Arrow table, a NumPy array, a SciPy sparse matrix, or a dict of columns."
+        "Arrow table, a NumPy array, a SciPy sparse matrix, a dict of columns, a Query, or a Dask "
+        "or Spark DataFrame."
     )
 
 
@@ -88,6 +87,8 @@ def _from_array(array: Any) -> Table:
 
 
 def column_of(values: Any) -> Column:
+    if isinstance(values, Column):
+        return values
     if type(values) is np.ndarray and values.ndim == 1 and values.dtype.kind in "biuf":
         return ArrayColumn(
             values if values.dtype.isnative else values.astype(values.dtype.newbyteorder())

@@ -2,19 +2,20 @@
 
 import math
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 import polars as pl
 from msgspec.structs import replace
 
 from oddsmith.errors import DataError
 from oddsmith.notes import Note, counted
-from oddsmith.tables.columns import PolarsColumn
 from oddsmith.tables.frames import table_of
 from oddsmith.tables.numerals import read_numerals
 from oddsmith.tables.table import Table, loose
+from oddsmith.tables.text import with_numerals
 
 HEAD_ROWS = 100
+UNNAMED = "Unnamed: "
 _TOTAL = re.compile(r"(grand )?(totals?|sum|summe|gesamt):?", re.IGNORECASE)
 
 
@@ -35,28 +36,37 @@ def find_header(rows: Sequence[Sequence[str]], wanted: Collection[str]) -> tuple
 
 
 def table_from_grid(
-    header: Sequence[str], body: pl.DataFrame, source: str, decimal_mark: str | None
+    header: Sequence[str],
+    body: pl.DataFrame,
+    source: str,
+    decimal_mark: str | None,
+    is_first: bool = True,
+    is_last: bool = True,
 ) -> Table:
-    """`body` holds the text below the header, with a column for each cell of the header."""
+    """`body` holds text from below the header, with a column for each cell of the header. If it
+    is only a part of the rows, any row of totals is left in."""
     if not any(name.strip() for name in header):
         raise DataError(f"{source} is empty. It needs a row of column names and rows of data.")
-    body, gaps = _without_empty_rows(body)
+    body, gaps = _without_empty_rows(body, is_first, is_last)
     notes: tuple[Note, ...] = ()
     if gaps:
-        message = f"Skipped {counted(gaps, 'empty row')} between the rows of {source}."
-        notes += (Note("empty rows", (), message),)
-    if _ends_in_totals(body, decimal_mark):
-        body = body.head(-1)
-        notes += (Note("totals", (), f"The last row of {source} holds totals and was left out."),)
+        some = counted(gaps, "empty row") if is_first and is_last else "empty rows"
+        notes += (Note("empty rows", (), f"Skipped {some} between the rows of {source}."),)
+    if is_first and is_last and body.height >= 3 and is_labelled_total(body.row(-1)):
+        above, last = (sums_of(rows, decimal_mark) for rows in (body[:-1], body[-1:]))
+        if any(map(is_total, last, above)):
+            body, notes = body.head(-1), (*notes, totals_note(source))
     named = [
-        (name.strip() or f"Unnamed: {position}", PolarsColumn(series))
+        (name.strip() or f"{UNNAMED}{position}", with_numerals(series, decimal_mark))
         for position, (name, series) in enumerate(zip(header, body, strict=True))
         if name.strip() or (series.str.strip_chars() != "").any()
     ]
     return replace(table_of(named, source), untyped=True, decimal_mark=decimal_mark, notes=notes)
 
 
-def _without_empty_rows(body: pl.DataFrame) -> tuple[pl.DataFrame, int]:
+def _without_empty_rows(
+    body: pl.DataFrame, is_first: bool, is_last: bool
+) -> tuple[pl.DataFrame, int]:
     """With the number of those that stood between other rows, and so shift the scores."""
     empty = None
     for series in body:
@@ -65,20 +75,23 @@ def _without_empty_rows(body: pl.DataFrame) -> tuple[pl.DataFrame, int]:
         if not empty.any():
             return body, 0
     assert empty is not None
-    trailing = empty.reverse().cum_min().reverse()
+    leading, trailing = empty.cum_min() & is_first, empty.reverse().cum_min().reverse() & is_last
     if body.width == 1:  # Here an empty line is a null, unless nothing follows it.
         return body.filter(~trailing), 0
-    return body.filter(~empty), int((empty & ~trailing & ~empty.cum_min()).sum())
+    return body.filter(~empty), int((empty & ~trailing & ~leading).sum())
 
 
-def _ends_in_totals(body: pl.DataFrame, decimal_mark: str | None) -> bool:
-    if body.height < 3:
-        return False
-    last = [(cell or "").strip() for cell in body.row(-1)]
-    if not any(map(_TOTAL.fullmatch, last)):
-        return False
-    for series in body:
-        values = read_numerals(series, decimal_mark or ".").cast(pl.Float64)
-        if values[-1] and math.isclose(values.head(-1).sum(), values[-1], rel_tol=1e-3):
-            return True
-    return False
+def is_labelled_total(row: Iterable[str | None]) -> bool:
+    return any(_TOTAL.fullmatch((cell or "").strip()) for cell in row)
+
+
+def sums_of(columns: Iterable[pl.Series], decimal_mark: str | None) -> list[float]:
+    return [float(read_numerals(series, decimal_mark or ".").sum()) for series in columns]
+
+
+def is_total(last: float, above: float) -> bool:
+    return last != 0 and math.isclose(above, last, rel_tol=1e-3)
+
+
+def totals_note(source: str) -> Note:
+    return Note("totals", (), f"The last row of {source} holds totals and was left out.")

@@ -1,31 +1,70 @@
 """What a column of text holds: numbers, dates, booleans, or words."""
 
 import re
-from dataclasses import dataclass
-from typing import NoReturn
+from collections.abc import Mapping
+from typing import Literal, NoReturn
 
 import polars as pl
+from msgspec import Struct
 
 from oddsmith.errors import DataError
 from oddsmith.notes import quoted
-from oddsmith.tables.dates import DATE_SHAPE, looks_like_date, read_dates
-from oddsmith.tables.numerals import CURRENCY, NULL_WORDS, read_numerals
+from oddsmith.tables.columns import Column, NumeralColumn, PolarsColumn
+from oddsmith.tables.dates import DATE_SHAPE, has_doubtful_year, looks_like_date, read_dates
+from oddsmith.tables.numerals import (
+    CURRENCY,
+    NULL_WORDS,
+    is_code,
+    plain_numbers,
+    read_numerals,
+    whole_if_possible,
+    without_null_words,
+)
+from oddsmith.tables.table import Mask
+from oddsmith.tables.text import FEW_VALUES, Found, Text, text_of
 
 MOSTLY = 0.95
-FEW_VALUES = 20
 TRUE_WORDS, FALSE_WORDS = ("true", "1", "1.0", "yes", "y"), ("false", "0", "0.0", "no", "n")
 _NUMBER_START = re.compile(r"\s*[-+(\N{MINUS SIGN}]?[$€£¥₹]? ?[-.,]?\d")
 _NUMBER_AND_UNIT = r"^\s*[+-]?\d[\d.,]*(\s*%|\s+[^\d\s.,+-][^\d]{0,11}|[a-zµ°][^\d]{0,3})$"
+_FRACTION = r"\d[.,]\d"
 
 
-@dataclass(frozen=True, slots=True)
-class Reading:
-    """A column with its type, and how its dates were spelt."""
+class Reading(Struct, frozen=True):
+    """How a column's text is read. It is settled on all the rows, and applied to any of them."""
 
-    values: pl.Series
+    #: "flag" is yes and no, as 1 and 0.
+    kind: Literal["text", "number", "flag", "boolean", "date"]
+    decimal_mark: str | None = None
     day_first: bool | None = None
     #: Text, though more than half of its cells are numbers.
     partly_numbers: bool = False
+
+    def __call__(self, column: Column, keep: Mask | None = None) -> Column:
+        if self.kind == "text":
+            return column
+        if self.kind == "number" and isinstance(column, NumeralColumn):
+            return column.values
+        text = text_of(column, keep)
+        if self.kind == "number" and (plain := plain_numbers(text, self.decimal_mark)) is not None:
+            return PolarsColumn(plain)
+        if len(text) < 2000 or text.gather_every(len(text) // 1000).n_unique() > 950:
+            return PolarsColumn(self._values(text))
+        distinct = PolarsColumn(text).distinct()
+        values = self._values(pl.Series(distinct.values, dtype=pl.String))
+        return PolarsColumn(values.gather(distinct.codes))
+
+    def _values(self, text: pl.Series) -> pl.Series:
+        cells = without_null_words(text)
+        if self.kind == "date":
+            return read_dates(cells)[not self.day_first]
+        if self.kind == "number":
+            return whole_if_possible(read_numerals(cells, self.decimal_mark or "."))
+        truths = cells.str.to_lowercase().is_in(TRUE_WORDS)
+        return truths if self.kind == "boolean" else truths.cast(pl.Int64)
+
+
+AS_TEXT = Reading("text")
 
 
 def may_hold_values(cells: list[object]) -> bool:
@@ -36,128 +75,140 @@ def may_hold_values(cells: list[object]) -> bool:
     return any(_NUMBER_START.match(word) or looks_like_date(word) for word in words)
 
 
-def interpret(text: pl.Series, name: str, decimal_mark: str | None, strict: bool = True) -> Reading:
+def interpret(text: Text, strict: bool = True) -> Reading:
     """Give a column the type that all of its cells agree on.
 
     Where nearly all are numbers or dates, the rest are an error, unless `strict` is off.
     """
-    if (plain := _plain_numbers(text, decimal_mark)) is not None:
-        return Reading(text if _has_codes(text) else plain)
-    cells = _without_null_words(text)
-    # The questions below are asked of each spelling once.
-    spellings, counts = cells.drop_nulls().rename("cell").value_counts()
-    n_cells = counts.sum()
-    if n_cells == 0:
-        return Reading(text)
-    lowered = spellings.str.to_lowercase()
-    if lowered.is_in(["true", "false"]).any() and lowered.is_in(["true", "false", "1", "0"]).all():
-        return Reading(cells.str.to_lowercase().is_in(TRUE_WORDS))
+    if (plain := text.plainness()).holds:
+        is_numbers = plain.has_numbers and not plain.has_codes
+        return Reading("number", text.decimal_mark) if is_numbers else AS_TEXT
+    found = text.search(_shapes)
+    cells = found["cells"]
+    if found["truths"] and not found["not booleans"]:
+        return Reading("boolean")
 
-    def share(holds: pl.Series) -> float:
-        return float(counts.filter(holds).sum()) / float(n_cells)
+    def is_enough(some: Found) -> bool:
+        return some.count == cells.count or (strict and some.count > MOSTLY * cells.count)
 
-    def is_enough(fraction: float) -> bool:
-        return fraction == 1 or (strict and fraction > MOSTLY)
-
-    if is_enough(share(spellings.str.contains(DATE_SHAPE))):
-        return as_dates(text, name, None)
-    numeric = spellings.filter(spellings.str.contains(r"\d|(?i)inf"))
-    readable = [read_numerals(numeric, mark).is_not_null() for mark in ".,"]
-    numeric = numeric.filter(readable[0] | readable[1])
-    numeric_share = share(spellings.is_in(numeric.implode()))
-    if is_enough(numeric_share) and not _has_codes(numeric):
-        return Reading(as_numbers(text, name, decimal_mark))
-    if strict and (len(spellings) > FEW_VALUES or spellings.str.contains(r"\d[.,]\d").any()):
-        units = spellings.str.extract(_NUMBER_AND_UNIT)
-        with_unit = share(units.is_not_null())
-        if units.drop_nulls().n_unique() == 1 and with_unit + numeric_share > MOSTLY:
-            stray = cells.is_in(spellings.filter(units.is_not_null()).implode())
-            _refuse(text, name, stray, "a bare number", "Move the unit into the column's name")
-        words = len(spellings) - len(numeric)
-        is_measured = len(numeric) > FEW_VALUES and numeric.str.contains(r"\d[.,]\d").any()
-        if is_measured and 0 < words <= 2 and not _has_codes(numeric):
-            _refuse(text, name, ~cells.is_in(numeric.implode()), "a number")  # placeholders
-    return Reading(text, partly_numbers=0.5 < numeric_share < 1)
+    if is_enough(found["dates"]):
+        return as_dates(text, None)
+    found = text.search(_numerals)
+    numeric, words = found["numeric"], found["words"]
+    if is_enough(numeric) and not found["codes"]:
+        return _settled_numbers(text, found)
+    if strict and (len(cells.spellings) > FEW_VALUES or found["fractions"]):
+        units = found["units"]
+        if len(units.spellings) == 1 and units.count + numeric.count > MOSTLY * cells.count:
+            _refuse(text, units, "a bare number", "Move the unit into the column's name")
+        is_measured = len(numeric.spellings) > FEW_VALUES and found["numeric fractions"]
+        if is_measured and 0 < len(words.spellings) <= 2 and not found["codes"]:
+            _refuse(text, words, "a number")  # placeholders
+    return Reading("text", partly_numbers=0.5 * cells.count < numeric.count < cells.count)
 
 
-def as_numbers(text: pl.Series, name: str, decimal_mark: str | None) -> pl.Series:
-    """Read a column that has to be numbers."""
-    if (plain := _plain_numbers(text, decimal_mark)) is not None:
-        return plain
-    cells = _without_null_words(text)
-    if (plain := _plain_numbers(cells, decimal_mark)) is not None:
-        return plain
-    if cells.str.to_lowercase().is_in(TRUE_WORDS + FALSE_WORDS).all():
-        return cells.str.to_lowercase().is_in(TRUE_WORDS).cast(pl.Int64)
-    point, comma = (read_numerals(cells, mark) for mark in ".,")
-    if point.null_count() != comma.null_count():
-        decimal_mark = "." if point.null_count() < comma.null_count() else ","
-    elif decimal_mark is None and not point.equals(comma):
-        row = point.ne_missing(comma).arg_true()[0]
+def as_numbers(text: Text) -> Reading:
+    """Of a column that has to be numbers."""
+    if text.plainness().holds:
+        return Reading("number", text.decimal_mark)
+    return _settled_numbers(text, text.search(_numerals))
+
+
+def as_dates(text: Text, day_first: bool | None) -> Reading:
+    """Of a column that has to be dates. `day_first` settles cells such as 01/02/2024 when the
+    column itself does not."""
+    found = text.search(_dates)
+    days, months = found["not day first"], found["not month first"]
+    if doubtful := found["doubtful"]:
         raise DataError(
-            f"In column {quoted(name)}, the mark in {quoted(text[row])} of row {row + 1:,} could "
-            "be for decimals or thousands. Write the numbers as in 1234.5, with commas between "
-            "the cells."
+            f"In column {quoted(text.name)}, the year of {quoted(doubtful.cell)} in "
+            f"{doubtful.place} could be in either century. Write years with four digits."
         )
-    symbols = cells.str.extract(f"({CURRENCY})")
-    if symbols.drop_nulls().n_unique() > 1:
-        _refuse(text, name, symbols != symbols.drop_nulls()[0], "one currency", "Convert it")
-    values = comma if decimal_mark == "," else point
-    if values.null_count() > cells.null_count():
-        _refuse(text, name, values.is_null() & cells.is_not_null(), "a number")
-    return _whole_if_possible(values)
+    if days.count != months.count:
+        day_first = days.count < months.count
+    elif day_first is None and (either := found["either"]):
+        raise DataError(
+            f"In column {quoted(text.name)}, {quoted(either.cell)} in {either.place} could have "
+            "the day or the month first, and the other rows do not settle it. Write dates as "
+            "2024-01-31."
+        )
+    if unread := days if day_first else months:
+        _refuse(text, unread, "a date such as 2024-01-31")
+    return Reading("date", day_first=day_first)
 
 
-def as_dates(text: pl.Series, name: str, day_first: bool | None) -> Reading:
-    """Read a column that has to be dates."""
-    cells = _without_null_words(text)
-    values, day_first = read_dates(cells, name, day_first)
-    if values.null_count() > cells.null_count():
-        _refuse(text, name, values.is_null() & cells.is_not_null(), "a date such as 2024-01-31")
-    return Reading(values, day_first)
+def dates_in(cells: pl.Series, name: str, day_first: bool | None) -> pl.Series:
+    return as_dates(Text.of(cells, name), day_first)(PolarsColumn(cells)).series()
 
 
-def _plain_numbers(text: pl.Series, decimal_mark: str | None) -> pl.Series | None:
-    """The quick case: every cell is a number as a program would write it."""
-    if text.head(8).cast(pl.Float64, strict=False).null_count() > text.head(8).null_count():
-        return None
-    if not text.head(64).str.contains(".", literal=True).any():
-        whole = text.cast(pl.Int64, strict=False)
-        if whole.null_count() == text.null_count():
-            return whole
-    values = text.cast(pl.Float64, strict=False)
-    if values.null_count() > text.null_count() or decimal_mark != ".":
-        return None
-    return _whole_if_possible(values.fill_nan(None))
+def _settled_numbers(text: Text, found: Mapping[str, Found]) -> Reading:
+    if not found["not flags"]:
+        return Reading("flag")
+    mark, point, comma = text.decimal_mark, found["not with a point"], found["not with a comma"]
+    if point.count != comma.count:
+        mark = "." if point.count < comma.count else ","
+    elif mark is None and (either := found["either"]):
+        raise DataError(
+            f"In column {quoted(text.name)}, the mark in {quoted(either.cell)} of {either.place} "
+            "could be for decimals or thousands. Write the numbers as in 1234.5, with commas "
+            "between the cells."
+        )
+    if len(symbols := found["currencies"].spellings) > 1:
+        others = text.search(lambda cells: {"": _currencies(cells) != symbols[0]})[""]
+        _refuse(text, others, "one currency", "Convert it")
+    if unread := comma if mark == "," else point:
+        _refuse(text, unread, "a number")
+    return Reading("number", mark)
 
 
-def _whole_if_possible(values: pl.Series) -> pl.Series:
-    whole = all(
-        ((part == part.floor()) & (part.abs() < 2**53)).all() for part in (values.head(8), values)
-    )
-    return values.cast(pl.Int64) if whole else values
+def _shapes(cells: pl.Series) -> dict[str, pl.Series]:
+    lowered = cells.str.to_lowercase()
+    return {
+        "cells": cells,
+        "truths": lowered.is_in(["true", "false"]),
+        "not booleans": ~lowered.is_in(["true", "false", "1", "0"]),
+        "dates": cells.str.contains(DATE_SHAPE),
+    }
 
 
-def _has_codes(text: pl.Series) -> bool:
-    """Leading zeros, or more digits than a number can hold, mark a code."""
-    padded = text.str.starts_with("0") & ~text.str.starts_with("0.")
-    suspects = text.filter(padded | (text.str.len_bytes() >= 20))
-    return bool(suspects.str.contains(r"^(0\d|\d{20,}$)").any())
+def _numerals(cells: pl.Series) -> dict[str, pl.Series]:
+    point, comma = (read_numerals(cells, mark) for mark in ".,")
+    numeric, fractions = point.is_not_null() | comma.is_not_null(), cells.str.contains(_FRACTION)
+    return {
+        "numeric": numeric,
+        "words": ~numeric,
+        "not with a point": point.is_null(),
+        "not with a comma": comma.is_null(),
+        "either": point.ne_missing(comma),
+        "codes": numeric & is_code(cells),
+        "fractions": fractions,
+        "numeric fractions": numeric & fractions,
+        "units": cells.str.extract(_NUMBER_AND_UNIT),
+        "currencies": _currencies(cells),
+        "not flags": ~cells.str.to_lowercase().is_in(TRUE_WORDS + FALSE_WORDS),
+    }
 
 
-def _without_null_words(text: pl.Series) -> pl.Series:
-    cell = pl.first().str.strip_chars()
-    keep = pl.when(~cell.str.to_lowercase().is_in(NULL_WORDS)).then(cell)
-    return text.to_frame().select(keep).to_series()
+def _currencies(cells: pl.Series) -> pl.Series:
+    return cells.str.extract(f"({CURRENCY})")
+
+
+def _dates(cells: pl.Series) -> dict[str, pl.Series]:
+    days, months = read_dates(cells)
+    return {
+        "doubtful": has_doubtful_year(cells),
+        "not day first": days.is_null(),
+        "not month first": months.is_null(),
+        "either": days.ne_missing(months),
+    }
 
 
 def _refuse(
-    text: pl.Series, name: str, stray: pl.Series, expected: str, remedy: str = "Correct or empty it"
+    text: Text, stray: Found, expected: str, remedy: str = "Correct or empty it"
 ) -> NoReturn:
-    rows = stray.arg_true()
-    others = f" ({len(rows):,} cells are like it)" if len(rows) > 1 else ""
+    others = f" ({stray.count:,} cells are like it)" if stray.count > 1 else ""
     raise DataError(
-        f"Column {quoted(name)} has {quoted(text[rows[0]])} in row {rows[0] + 1:,}, where "
+        f"Column {quoted(text.name)} has {quoted(stray.cell)} in {stray.place}, where "
         f"{expected} is expected{others}. {remedy}. If the column holds labels, fit with it set "
         "to discrete."
     )

@@ -14,6 +14,7 @@ from oddsmith.tables.factoring import positions_in, runs_of
 from oddsmith.tables.frames import from_memory
 from oddsmith.tables.interpret import interpret
 from oddsmith.tables.table import Table
+from oddsmith.tables.text import Text
 
 Owners = NDArray[np.int32]
 
@@ -71,19 +72,25 @@ def case_keys(table: Table, name: str) -> pl.Series:
     """The column that names the cases, once it is known to name each of them once."""
     keys = _keys(table, name, table.columns[name].series())
     if keys.has_nulls():
+        count = f" ({counted(keys.null_count(), 'row')} in all)" * (table.first_row is None)
         raise DataError(
-            f"The case key {quoted(name)} is null in row {keys.is_null().arg_true()[0] + 1:,} "
-            f"({counted(keys.null_count(), 'row')} in all). Give every case a key."
+            f"The case key {quoted(name)} is null in {table.place(keys.is_null().arg_true()[0])}"
+            f"{count}. Give every case a key."
         )
     rising = (keys[1:] > keys[:-1]).all() if len(keys) else True
     if not rising and _may_repeat(keys) and not (first := keys.is_first_distinct()).all():
         row = (~first).arg_true()[0]
-        raise DataError(
-            f"The case key {quoted(name)} has the duplicate {quoted(keys[row])}, in rows "
-            f"{(keys == keys[row]).arg_true()[0] + 1:,} and {row + 1:,}. A key names one case: "
-            "move repeated rows to a nested table, or choose another key."
-        )
+        earlier = (keys == keys[row]).arg_true()[0]
+        refuse_duplicate(name, keys[row], table.place(earlier), table.place(row))
     return keys
+
+
+def refuse_duplicate(name: str, key: object, first: str, second: str) -> NoReturn:
+    raise DataError(
+        f"The case key {quoted(name)} has the duplicate {quoted(key)}, in rows "
+        f"{first.removeprefix('row ')} and {second.removeprefix('row ')}. A key names one case: "
+        "move repeated rows to a nested table, or choose another key."
+    )
 
 
 def _may_repeat(keys: pl.Series) -> bool:
@@ -138,7 +145,8 @@ def _keys(table: Table, name: str, series: pl.Series) -> pl.Series:
         return series
     text = series.cast(pl.String).str.strip_chars().replace("", None)
     if table.untyped and text.head(20).str.contains(r"^\d").all():
-        typed = interpret(text, name, table.decimal_mark, strict=False).values
+        reading = interpret(Text.of(text, name, table.decimal_mark), strict=False)
+        typed = reading(PolarsColumn(text)).series()
         # Read as a float, a long number would lose the digits that tell it from the next.
         return text if typed.dtype.is_float() or typed.null_count() > text.null_count() else typed
     return text

@@ -40,6 +40,53 @@ def read_numerals(text: pl.Series, mark: str) -> pl.Series:
     return clean.select(number.cast(pl.Float64, strict=False)).to_series()
 
 
+def plain_numbers(text: pl.Series, mark: str | None) -> pl.Series | None:
+    """The quick case: every cell is a null, or a number as a program would write it."""
+
+    def cast(cells: pl.Series, dtype: type[pl.DataType]) -> pl.Series | None:
+        values = cells.cast(dtype, strict=False)
+        if values.null_count() > cells.null_count():
+            unread = cells.filter(values.is_null())
+            if without_null_words(unread.head(8)).count() or without_null_words(unread).count():
+                return None
+        return values
+
+    head = text.head(64)
+    if cast(head.str.replace(",", ".", literal=True), pl.Float64) is None:
+        return None
+    if not head.str.contains("[.,]").any() and (whole := cast(text, pl.Int64)) is not None:
+        return whole
+    if mark == "," and not text.str.contains(".", literal=True).any():
+        text = text.str.replace(",", ".", literal=True)
+    elif mark != ".":
+        return None
+    values = cast(text, pl.Float64)
+    return None if values is None else whole_if_possible(values.fill_nan(None))
+
+
+def whole_if_possible(values: pl.Series) -> pl.Series:
+    whole = all(
+        ((part == part.floor()) & (part.abs() < 2**53)).all() for part in (values.head(8), values)
+    )
+    return values.cast(pl.Int64) if whole else values
+
+
+def is_code(text: pl.Series) -> pl.Series:
+    """Leading zeros, or more digits than a number can hold, mark a code."""
+    return text.str.contains(r"^(0\d|\d{20,}$)")
+
+
+def has_codes(text: pl.Series) -> bool:
+    padded = text.str.starts_with("0") & ~text.str.starts_with("0.")
+    return bool(is_code(text.filter(padded | (text.str.len_bytes() >= 20))).any())
+
+
+def without_null_words(text: pl.Series) -> pl.Series:
+    cell = pl.first().str.strip_chars()
+    keep = pl.when(~cell.str.to_lowercase().is_in(NULL_WORDS)).then(cell)
+    return text.to_frame().select(keep).to_series()
+
+
 def evident_decimal_mark(cells: Iterable[str]) -> str | None:
     """The decimal mark, if some cells are numbers under one mark only and none under the other."""
     marks = set()

@@ -1,98 +1,94 @@
-"""From whatever a user passes as data to a `Table`."""
+"""From whatever a user passes as data to a `Dataset`."""
 
-import glob
-import gzip
-import os
-import zlib
-from collections.abc import Collection
-from pathlib import Path
+from collections.abc import Collection, Generator, Iterator
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, nullcontext
+from itertools import chain
 from typing import Any
 
 import polars as pl
-from msgspec.structs import replace
 
 from oddsmith import progress
-from oddsmith.errors import DataError
-from oddsmith.notes import names, quoted
-from oddsmith.tables.delimited import read_delimited
-from oddsmith.tables.excel import read_excel
-from oddsmith.tables.frames import column_of, from_memory
+from oddsmith.partitions import Partitions, Streamed, in_order
+from oddsmith.tables.chunks import Chunk, Key, chunks_of, like, stacked, streamed
+from oddsmith.tables.clusters import cluster_of
+from oddsmith.tables.dataset import Dataset
+from oddsmith.tables.frames import from_memory
+from oddsmith.tables.needs import Needs
+from oddsmith.tables.nesting import is_list
+from oddsmith.tables.pieces import Piece, file_pieces, lazy_pieces, paths_of
+from oddsmith.tables.queries import Query, query_pieces
+from oddsmith.tables.scratch import Record, Scratch, ScratchFiles
 from oddsmith.tables.table import Table
 
-_ZIP, _OLD_EXCEL, _GZIP, _PARQUET = b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"\x1f\x8b", b"PAR1"
+#: A source with more cells than this goes to scratch files.
+HELD_CELLS = 5_000_000
+_READING_THREADS = 4  # Each holds a piece, and Polars has threads of its own.
+
+
+def opened(data: Any, needs: Needs) -> AbstractContextManager[Dataset]:
+    """What is stored for the dataset, here or on a cluster, is let go when the block ends."""
+    if isinstance(data, pl.LazyFrame):
+        return _gathered([lazy_pieces(data, needs)], needs)
+    if isinstance(data, Query):
+        return _gathered([query_pieces(data)], needs)
+    if paths := paths_of(data):
+        return _gathered([file_pieces(path, needs) for path in paths], needs)
+    if (cluster := cluster_of(data)) is not None:
+        return cluster.opened(data, needs)
+    return nullcontext(Dataset.of(data if isinstance(data, Table) else from_memory(data)))
 
 
 def read(data: Any, wanted: Collection[str] = ()) -> Table:
-    """`wanted` names columns that should be there, which tells a file's header from its title."""
-    paths = paths_of(data)
-    if not paths:
-        return from_memory(data)
+    """All the rows, in memory."""
+    with opened(data, Needs(wanted, whole=True)) as dataset:
+        return dataset.head
+
+
+def _keyed(files: list[Iterator[Piece]]) -> Generator[tuple[Key, Piece]]:
+    for file, pieces in enumerate(files):
+        for index, piece in enumerate(pieces):
+            yield Key(file, index), piece
+
+
+@contextmanager
+def _gathered(files: list[Iterator[Piece]], needs: Needs) -> Iterator[Dataset]:
     progress.stage("Reading")
-    tables = [_read_file(path, wanted) for path in paths]
-    return tables[0] if len(tables) == 1 else _stacked(tables)
+    with ExitStack() as stack:
+        pieces = stack.enter_context(closing(_keyed(files)))
+        key, piece = next(pieces)
+        first = piece()
+        whole = needs.whole or any(map(is_list, first.columns.values()))
+        held, cells = [Chunk(key, first)], first.n_cells
+        for key, piece in pieces:
+            if cells > HELD_CELLS and not whole:
+                first.require(needs.required)
+                scratch = stack.enter_context(closing(ScratchFiles()))
+                first = first.emptied()
+                dataset = _spilled(
+                    chain(_released(held), [(key, piece)], pieces), first, needs, scratch
+                )
+                break
+            held.append(Chunk(key, like(first, piece())))
+            cells += held[-1].table.n_cells
+        else:
+            dataset = Dataset.of(first if len(held) == 1 else stacked(Partitions(held)))
+            del held, first
+        del piece
+        yield dataset
 
 
-def paths_of(data: Any) -> list[Path]:
-    """The files that `data` names; none if it is a table in memory."""
-    patterns = data if isinstance(data, list | tuple) else [data]
-    if not all(isinstance(pattern, str | os.PathLike) for pattern in patterns):
-        return []
-    paths = []
-    for pattern in patterns:
-        path = Path(pattern).expanduser()
-        matches = [path] if os.path.exists(path) else glob.glob(str(path), recursive=True)  # noqa: PTH110, PTH207
-        if not matches:
-            raise DataError(f"There is no file {str(pattern)[:300]!r}. Check the path.")
-        paths += sorted(map(Path, matches))
-    return paths
+def _released(held: list[Chunk]) -> Iterator[tuple[Key, Piece]]:
+    while held:
+        chunk = held.pop(0)
+        yield chunk.key, lambda table=chunk.table: table  # type: ignore[misc]
 
 
-def _read_file(path: Path, wanted: Collection[str]) -> Table:
-    if path.is_dir():
-        raise DataError(f"{path} is a folder. Name its files, as in {quoted(path / '*.csv')}.")
-    try:
-        with path.open("rb") as stream:
-            start = stream.peek(4)[:4]
-            if start == _PARQUET:
-                return replace(from_memory(pl.read_parquet(path, glob=False)), source=str(path))
-            content = stream.read()
-        if start in (_ZIP, _OLD_EXCEL):
-            return read_excel(content, str(path), wanted)
-        content = gzip.decompress(content) if start.startswith(_GZIP) else content
-        return read_delimited(content, str(path), wanted)
-    except (OSError, EOFError, zlib.error, pl.exceptions.PolarsError) as error:
-        reason = getattr(error, "strerror", None) or str(error).splitlines()[0]
-        raise DataError(f"Cannot read {path}: {reason}.") from error
+def _spilled(
+    pieces: Iterator[tuple[Key, Piece]], first: Table, needs: Needs, files: ScratchFiles
+) -> Dataset:
+    def store(keyed: tuple[Key, Piece]) -> list[Record]:
+        key, piece = keyed
+        return [files.write(chunk) for chunk in chunks_of(key, like(first, piece()), needs)]
 
-
-def _stacked(tables: list[Table]) -> Table:
-    first = tables[0]
-    frames = []
-    for table in tables:
-        own = dict(zip(table.require(first.columns), first.columns, strict=True))
-        if extra := [name for name in table.columns if name not in own]:
-            raise DataError(
-                f"{table.source} has the column {names(extra)}, which {first.source} lacks. "
-                "Files that are read together need the same columns."
-            )
-        if table.untyped != first.untyped:
-            raise DataError(
-                f"Only one of {first.source} and {table.source} is Parquet. "
-                "Files that are read together need the same format."
-            )
-        frames.append(
-            pl.DataFrame({name: table.columns[key].series() for key, name in own.items()})
-        )
-    stacked = pl.concat(frames, how="vertical_relaxed")
-    marks = {table.decimal_mark for table in tables} - {None}
-    if marks >= {".", ","}:
-        comma, point = (next(t.source for t in tables if t.decimal_mark == m) for m in ",.")
-        raise DataError(f"{comma} has decimal commas and {point} does not. Save them alike.")
-    return Table(
-        {name: column_of(stacked[name]) for name in first.columns},
-        stacked.height,
-        f"{first.source} and the files read with it",
-        first.untyped,
-        marks.pop() if marks else None,
-        notes=tuple(note for table in tables for note in table.notes),
-    )
+    records = list(chain.from_iterable(in_order(store, pieces, _READING_THREADS)))
+    return streamed(Streamed(Scratch(files, records)))

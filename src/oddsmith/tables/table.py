@@ -1,8 +1,9 @@
 """Named columns of one length, and the batches that they are cut into."""
 
+from bisect import bisect_right
 from collections.abc import Collection, Iterable, Mapping
 from difflib import get_close_matches
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from msgspec import Struct
@@ -10,9 +11,14 @@ from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from oddsmith.errors import DataError
+from oddsmith.native import Floats
 from oddsmith.notes import Note, names, quoted
-from oddsmith.partitions import Partitions, row_ranges
-from oddsmith.tables.columns import Column
+from oddsmith.partitions import MOST_ROWS, Partitions, row_ranges
+from oddsmith.tables.columns import Column, UnreadColumn
+
+Mask: TypeAlias = NDArray[np.bool_]
+
+ONES = np.ones(MOST_ROWS)
 
 
 def loose(name: str) -> str:
@@ -39,6 +45,24 @@ class Table(Struct, frozen=True):
     #: A plain array, whose columns are named after their positions.
     positional: bool = False
     notes: tuple[Note, ...] = ()
+    #: Where the rows start among all of them, if they are only one chunk.
+    first_row: int | None = None
+    #: If there are several files, the row of this table at which each starts, and its name.
+    files: tuple[tuple[int, str], ...] = ()
+    #: The rows that are used, unless all are; and how many cases each stands for, unless one.
+    keep: Mask | None = None
+    weights: Floats | None = None
+    #: Further arrays with an entry for each row, such as its class.
+    attached: Mapping[str, NDArray[Any]] = {}
+    #: How some columns of text are read, where that was settled over all the chunks.
+    readings: Mapping[str, Any] = {}
+
+    def place(self, row: int) -> str:
+        """How a message names a row."""
+        if not self.files:
+            return f"row {(self.first_row or 0) + row + 1:,}"
+        start, name = self.files[bisect_right(self.files, row, key=lambda file: file[0]) - 1]
+        return f"row {row - start + 1:,} of {name}"
 
     def find(self, name: str) -> str | None:
         return spelling_in(self.columns, name)
@@ -56,12 +80,32 @@ class Table(Struct, frozen=True):
             )
         return [own for own in found.values() if own is not None]
 
+    @property
+    def n_cells(self) -> int:
+        return self.n_rows * sum(not isinstance(c, UnreadColumn) for c in self.columns.values())
+
+    @property
+    def n_used(self) -> int:
+        return self.n_rows if self.keep is None else int(np.count_nonzero(self.keep))
+
+    def run(self, rows: range) -> "Table":
+        """Some rows of the columns."""
+        if len(rows) == self.n_rows:
+            return self
+        own = slice(rows.start, rows.stop)
+        columns = {name: column.rows(own) for name, column in self.columns.items()}
+        return replace(self, columns=columns, n_rows=len(rows))
+
+    def emptied(self) -> "Table":
+        columns = {name: column.emptied() for name, column in self.columns.items()}
+        return replace(self, columns=columns, n_rows=0)
+
     def replacing(self, columns: Mapping[str, Column]) -> "Table":
         return replace(self, columns={**self.columns, **columns}) if columns else self
 
-    def batches(self, width: int, keep: NDArray[np.bool_] | None = None) -> Partitions["Batch"]:
-        """The rows, or those of them to `keep`, cut for work on `width` columns."""
-        batches = []
+    def batches(self, width: int) -> Partitions["Batch"]:
+        """The rows that are used, cut for work on `width` columns."""
+        batches, keep = [], self.keep
         for rows in row_ranges(self.n_rows, width):
             mask = None if keep is None else keep[rows.start : rows.stop]
             if mask is None or mask.all():
@@ -97,12 +141,21 @@ class Batch(Struct, frozen=True):
         part = values[self.span.start : self.span.stop]
         return part if self.kept is None else part.take(self.kept, axis=0)
 
+    def weights(self) -> Floats:
+        weights = self.table.weights
+        return ONES[: len(self)] if weights is None else self.select(weights)
+
+    @property
+    def first_row(self) -> int:
+        """Of the run, among all the rows."""
+        return (self.table.first_row or 0) + self.span.start
+
     def positions(self) -> NDArray[np.intp]:
         """Where the rows stand in the table."""
         if self.kept is None:
             return np.arange(self.span.start, self.span.stop)
         return np.add(self.kept, self.span.start, dtype=np.intp)
 
-    def row_number(self, position: int) -> int:
-        """Where a row of the batch stands among the table's, counting from 1."""
-        return self.span.start + int(position if self.kept is None else self.kept[position]) + 1
+    def place(self, position: int) -> str:
+        row = position if self.kept is None else self.kept[position]
+        return self.table.place(self.span.start + int(row))

@@ -1,0 +1,220 @@
+"""Making one table of chunks that were read apart: the same names and types, and numbered rows."""
+
+from collections.abc import Iterator
+from itertools import groupby
+from typing import NamedTuple, Self
+
+import polars as pl
+from msgspec import Struct
+from msgspec.structs import replace
+
+from oddsmith.errors import DataError
+from oddsmith.notes import Note, names, quoted
+from oddsmith.partitions import Partitioned, Partitions, Streamed
+from oddsmith.tables.columns import Column, PolarsColumn, UnreadColumn
+from oddsmith.tables.dataset import Dataset, Glance, glance_at, joined_glances
+from oddsmith.tables.grid import UNNAMED, is_labelled_total, is_total, sums_of, totals_note
+from oddsmith.tables.needs import Needs
+from oddsmith.tables.packing import packed
+from oddsmith.tables.pieces import chunk_ranges
+from oddsmith.tables.table import Table
+from oddsmith.tables.text import text_of, with_numerals
+
+
+class Key(NamedTuple):
+    file: int
+    #: Of the file; or a cluster's partition, and the piece of that.
+    piece: int
+    part: int = 0
+    chunk: int = 0
+
+
+class Chunk(Struct, frozen=True):
+    key: Key
+    table: Table
+
+
+def chunks_of(key: Key, table: Table, needs: Needs) -> Iterator[Chunk]:
+    """A piece, cut and packed to be stored."""
+    for index, rows in enumerate(chunk_ranges(table.n_rows, len(table.columns))):
+        yield Chunk(key._replace(chunk=index), packed(table.run(rows), needs.verbatim))
+
+
+def like(first: Table, table: Table) -> Table:
+    """With the columns spelt as in the first. One without a name may be absent where empty."""
+    named = [name for name in first.columns if not name.startswith(UNNAMED)]
+    own = dict(zip(table.require(named), named, strict=True))
+    if extra := [n for n in table.columns if n not in own and not n.startswith(UNNAMED)]:
+        raise DataError(
+            f"{table.source} has the column {names(extra)}, which {first.source} lacks. "
+            "Files that are read together need the same columns."
+        )
+    if table.untyped != first.untyped:
+        raise DataError(
+            f"Only one of {first.source} and {table.source} is Parquet. "
+            "Files that are read together need the same format."
+        )
+    return replace(table, columns={own.get(n, n): column for n, column in table.columns.items()})
+
+
+class _Entry(NamedTuple):
+    key: Key
+    #: With no columns.
+    table: Table
+    #: The numbers in its last row, if that is labelled as a total.
+    totals: dict[str, float] | None
+
+
+class _Type(NamedTuple):
+    dtype: pl.DataType
+    has_values: bool
+
+
+class _Inventory(Struct, frozen=True):
+    entries: list[_Entry]
+    #: For each type that a column has in some chunk, such a column with no rows.
+    types: dict[str, dict[_Type, Column]]
+    glance: Glance
+
+    @classmethod
+    def of(cls, chunk: Chunk) -> Self:
+        table, totals = chunk.table, None
+        if table.untyped and table.n_rows and chunk.key.piece:
+            last = table.run(range(table.n_rows - 1, table.n_rows))
+            if is_labelled_total(text_of(column)[0] for column in last.columns.values()):
+                totals = _sums(last)
+        types = {
+            name: {_Type(column.dtype(), column.has_values()): column.emptied()}
+            for name, column in table.columns.items()
+        }
+        text = [name for name, column in table.columns.items() if column.kind == "text"]
+        entry = _Entry(chunk.key, replace(table, columns={}), totals)
+        return cls([entry], types, glance_at(table, text))
+
+    def __add__(self, other: Self) -> "_Inventory":
+        types = {
+            name: other.types.get(name, {}) | self.types.get(name, {})
+            for name in self.types | other.types
+        }
+        self.entries.extend(other.entries)
+        return _Inventory(self.entries, types, joined_glances(self.glance, other.glance))
+
+
+def _sums(table: Table) -> dict[str, float]:
+    columns = map(text_of, table.columns.values())
+    return dict(zip(table.columns, sums_of(columns, table.decimal_mark), strict=True))
+
+
+def streamed(chunks: Streamed[Chunk]) -> Dataset:
+    head, tables, n_rows, glance = _assembled(chunks)
+    assert isinstance(tables, Streamed)
+    return Dataset(head, n_rows, tables, glance) if n_rows else Dataset.of(head)
+
+
+def stacked(chunks: Partitioned[Chunk]) -> Table:
+    """In memory."""
+    head, tables, n_rows, _ = _assembled(chunks)
+    parts = list(tables.results(lambda table: table)) or [head]
+
+    def whole(name: str) -> Column:
+        if isinstance(head.columns[name], UnreadColumn):
+            return UnreadColumn(n_rows)
+        series = pl.concat([table.columns[name].series().alias("") for table in parts])
+        return with_numerals(series, head.decimal_mark) if head.untyped else PolarsColumn(series)
+
+    starts = (((table.first_row or 0) + at, name) for table in parts for at, name in table.files)
+    columns = dict(zip(head.columns, Partitions(list(head.columns)).results(whole), strict=True))
+    return replace(
+        head, columns=columns, n_rows=n_rows, first_row=None, files=tuple(dict.fromkeys(starts))
+    )
+
+
+def _assembled(chunks: Partitioned[Chunk]) -> tuple[Table, Partitioned[Table], int, Glance]:
+    inventory = chunks.reduce(_Inventory.of)
+    files = [list(own) for _, own in groupby(inventory.entries, lambda entry: entry.key.file)]
+    notes = list(dict.fromkeys(note for entry in inventory.entries for note in entry.table.notes))
+    places, n_rows = {}, 0
+    for entries in files:
+        top, totals = n_rows, _row_of_totals(chunks, entries, notes)
+        for key, table, _ in entries:
+            own = ((top - n_rows, table.source),) if len(files) > 1 else ()
+            places[key] = n_rows, table.n_rows - (key == totals), own
+            n_rows += places[key][1]
+
+    first = inventory.entries[0].table
+    head = Table(
+        {name: _common_type(name, types) for name, types in inventory.types.items()},
+        0,
+        first.source + " and the files read with it" * (len(files) > 1),
+        first.untyped,
+        _common_mark([entry.table for entry in inventory.entries]),
+        notes=tuple(notes),
+        first_row=0,
+    )
+    dtypes = {name: column.dtype() for name, column in head.columns.items()}
+    unlike = [n for n, types in inventory.types.items() if {t.dtype for t in types} != {dtypes[n]}]
+
+    def numbered(chunk: Chunk) -> Partitions[Table]:
+        first_row, count, file = places[chunk.key]
+        columns = dict(chunk.table.run(range(count)).columns)
+        for name in dtypes.keys() - columns.keys():
+            columns[name] = PolarsColumn(pl.repeat(None, count, dtype=dtypes[name], eager=True))
+        for name in unlike:
+            if columns[name].dtype() != dtypes[name]:
+                columns[name] = PolarsColumn(_cast(columns[name], dtypes[name]))
+        table = replace(
+            head, columns=columns, n_rows=count, notes=(), first_row=first_row, files=file
+        )
+        return Partitions([table] if count else [])
+
+    return head, chunks.spread(numbered), n_rows, inventory.glance
+
+
+def _row_of_totals(
+    chunks: Partitioned[Chunk], entries: list[_Entry], notes: list[Note]
+) -> Key | None:
+    """The chunk that it ends, if a file of several pieces has one."""
+    key, table, totals = next((e for e in reversed(entries) if e.table.n_rows), entries[0])
+    if totals is None:
+        return None
+    sums = chunks.reduce(
+        lambda chunk: _sums(chunk.table) if chunk.key.file == key.file else {},
+        lambda a, b: {name: a.get(name, 0) + b.get(name, 0) for name in a | b},
+    )
+    if not any(is_total(last, sums[name] - last) for name, last in totals.items()):
+        return None
+    notes.append(totals_note(table.source))
+    return key
+
+
+def _common_type(name: str, types: dict[_Type, Column]) -> Column:
+    """Chunks that have only nulls have no say."""
+    filled = {own.dtype: column for own, column in types.items() if own.has_values}
+    columns = list((filled or types).values())
+    if len(columns) == 1:
+        return columns[0]
+    try:
+        frames = [column.series().to_frame("") for column in columns]
+        return PolarsColumn(pl.concat(frames, how="vertical_relaxed").to_series())
+    except pl.exceptions.PolarsError as error:
+        raise DataError(
+            f"Column {quoted(name)} has the type {columns[0].dtype()} in some files or partitions "
+            f"and {columns[1].dtype()} in others. Give it one type."
+        ) from error
+
+
+def _cast(column: Column, dtype: pl.DataType) -> pl.Series:
+    series = column.series()
+    if not column.has_values():
+        return pl.repeat(None, len(series), dtype=dtype, eager=True)
+    if dtype == pl.String and series.dtype.is_float():  # 2.0 here must meet 2 elsewhere.
+        return series.fill_nan(None).cast(dtype).str.strip_suffix(".0")
+    return series.cast(dtype)
+
+
+def _common_mark(tables: list[Table]) -> str | None:
+    marks = {table.decimal_mark for table in tables} - {None}
+    if len(marks) > 1:
+        comma, point = (next(t.source for t in tables if t.decimal_mark == m) for m in ",.")
+        raise DataError(f"{comma} has decimal commas and {point} does not. Save them alike.")
+    return marks.pop() if marks else None

@@ -1,0 +1,138 @@
+"""Columns in the form in which they are stored: plain arrays, which can be read where they lie."""
+
+import io
+from collections.abc import Collection
+from typing import Any
+
+import numpy as np
+import polars as pl
+from msgspec.structs import replace
+from numpy.typing import NDArray
+
+from oddsmith.tables.columns import (
+    ArrayColumn,
+    CodedColumn,
+    Column,
+    Distinct,
+    Kind,
+    NumeralColumn,
+    PolarsColumn,
+    Selection,
+    UnreadColumn,
+)
+from oddsmith.tables.table import Table
+
+_SAMPLE, _MANY_VALUES = 2000, 30_000
+_WHOLE = (pl.Int64, pl.Int32, pl.Int16, pl.Int8, pl.UInt64, pl.UInt32, pl.UInt16, pl.UInt8)
+
+
+class PackedNumbers(ArrayColumn, frozen=True):
+    """Whole numbers among which there are nulls, held as floats."""
+
+    type: pl.DataType
+
+    def rows(self, selection: Selection) -> Column:
+        return PackedNumbers(self.values[selection], self.type)
+
+    def series(self) -> pl.Series:
+        return ArrayColumn.series(self).cast(self.type)
+
+
+class PackedText(Column, frozen=True):
+    codes: NDArray[Any]
+    values: list[str | None]
+    is_categorical: bool
+
+    @property
+    def kind(self) -> Kind:
+        return "text"
+
+    def __len__(self) -> int:
+        return len(self.codes)
+
+    def rows(self, selection: Selection) -> Column:
+        return PackedText(self.codes[selection], self.values, self.is_categorical)
+
+    def series(self) -> pl.Series:
+        return pl.Series(self.values, dtype=self.dtype()).gather(self.codes)
+
+    def dtype(self) -> pl.DataType:
+        return pl.Categorical() if self.is_categorical else pl.String()
+
+    def distinct(self) -> Distinct:
+        return Distinct(self.codes, self.values)
+
+
+class PackedSeries(Column, frozen=True):
+    """Any other column, in Arrow's format. It is opened only by a pass that reads it."""
+
+    content: NDArray[np.uint8]
+    n_rows: int
+    type: pl.DataType
+
+    @property
+    def kind(self) -> Kind:
+        return PolarsColumn(pl.Series(dtype=self.type)).kind
+
+    def __len__(self) -> int:
+        return self.n_rows
+
+    def rows(self, selection: Selection) -> Column:
+        return PolarsColumn(self.series()).rows(selection)
+
+    def series(self) -> pl.Series:
+        return pl.read_ipc_stream(self.content.tobytes()).to_series()
+
+    def dtype(self) -> pl.DataType:
+        return self.type
+
+
+def packed(table: Table, verbatim: Collection[str] = ()) -> Table:
+    """The `verbatim` columns keep the very spelling of their numbers."""
+    spelt = set(map(table.find, verbatim))
+    columns = {name: _packed(column, name in spelt) for name, column in table.columns.items()}
+    return replace(table, columns=columns)
+
+
+def _packed(column: Column, verbatim: bool = False) -> Column:
+    if isinstance(column, UnreadColumn):
+        return column
+    if isinstance(column, ArrayColumn):
+        return ArrayColumn(np.ascontiguousarray(column.values))
+    if isinstance(column, CodedColumn):
+        if not all(isinstance(value, str) for value in column.categories):
+            return column
+        return _text(column.distinct(), True)
+    if isinstance(column, NumeralColumn):
+        is_spelt = verbatim or not _mostly_distinct(column.values.series())
+        text = _packed(column.text) if is_spelt and column.text is not None else None
+        return NumeralColumn(text, _packed(column.values), column.decimal_mark)
+    series = column.series()
+    if column.kind == "text" and not _mostly_distinct(series):
+        return _text(PolarsColumn(series).distinct(), series.dtype != pl.String)
+    is_full = series.dtype in (*_WHOLE, pl.Boolean) and not series.has_nulls()
+    if is_full or series.dtype in (pl.Float64, pl.Float32):
+        return ArrayColumn(series.to_numpy())
+    if series.dtype in _WHOLE and not (np.abs(values := column.numbers()) >= 2**53).any():
+        return PackedNumbers(values, series.dtype)
+    if series.dtype in (pl.Categorical, pl.Enum):  # Their categories must not outlive the chunk.
+        series = series.cast(pl.String)
+    stream = io.BytesIO()
+    series.to_frame("").write_ipc_stream(stream, compat_level=pl.CompatLevel.oldest())
+    return PackedSeries(np.frombuffer(stream.getbuffer(), np.uint8), len(series), series.dtype)
+
+
+def _text(distinct: Distinct, is_categorical: bool) -> Column:
+    dtype = np.min_scalar_type(len(distinct.values))
+    return PackedText(distinct.codes.astype(dtype), distinct.values, is_categorical)
+
+
+def _mostly_distinct(series: pl.Series) -> bool:
+    """Whether there are more values than a fit can have states, by Chao's estimate from those that
+    occur once and twice in a sample."""
+    if len(series) < _SAMPLE:
+        return False
+    rows = np.random.default_rng(0).choice(len(series), _SAMPLE, replace=False)
+    counts = series.gather(rows).drop_nulls().unique_counts().to_numpy()
+    once, twice = (np.count_nonzero(counts == times) for times in (1, 2))
+    return bool(once**2 / (2 * twice + 2) > _MANY_VALUES)

@@ -1,0 +1,149 @@
+"""The rows of an SQL query, from SQLite or PostgreSQL. Neither connection can write."""
+
+import re
+import sqlite3
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+from urllib.parse import unquote
+
+import polars as pl
+
+from oddsmith.errors import DataError, OddsmithError
+from oddsmith.tables.columns import Column, PolarsColumn, series_of
+from oddsmith.tables.frames import table_of
+from oddsmith.tables.numerals import plain_numbers
+from oddsmith.tables.pieces import Piece, chunk_rows
+from oddsmith.tables.table import Table
+
+_URL = re.compile(r"(sqlite|postgres)(?:ql|3)?(?:\+\w+)?://(.*)", re.DOTALL | re.IGNORECASE)
+_PASSWORD = re.compile(r"://[^:@]*:(.*)@|password=([^&]*)", re.DOTALL)
+_SOURCE = "the result of the query"
+_FETCHED_CELLS = 1_000_000  # Each is a Python object.
+_NO_ROWS = "The query returns no table. Pass one SELECT statement."
+
+
+@dataclass(frozen=True, repr=False)
+class Query:
+    """The rows that `sql` selects. It is run once, as it is written.
+
+    `url` is `sqlite:///relative.db`, `sqlite:////absolute.db`, or
+    `postgresql://user:password@host:port/database`.
+    """
+
+    url: str
+    sql: str
+
+    def __post_init__(self) -> None:
+        if not (isinstance(self.url, str) and _URL.fullmatch(self.url)):
+            raise DataError(
+                "A Query takes a URL first, as in 'sqlite:///file.db' or "
+                "'postgresql://user@host/database'. For another database, read the rows with "
+                "Polars, or save them as Parquet."
+            )
+        if not (isinstance(self.sql, str) and self.sql.strip()):
+            raise DataError("A Query takes the text of a SELECT statement after its URL.")
+
+    def __repr__(self) -> str:
+        return f"Query({self.discreet(self.url)!r}, {self.sql!r})"
+
+    def discreet(self, text: object) -> str:
+        """Without the password, or any part of one that a driver mistook for something else."""
+        secrets = [own for found in _PASSWORD.findall(self.url) for own in found if own]
+        parts = [part for own in secrets for part in re.split(r"[@/:?]", own) if len(part) > 2]
+        shown = str(text)
+        for secret in [*secrets, *map(unquote, secrets), *parts]:
+            shown = re.sub(rf"(?<![^\W_]){re.escape(secret)}(?![^\W_])", "***", shown)
+        return shown
+
+    @property
+    def _parts(self) -> tuple[str, str]:
+        found: Any = _URL.fullmatch(self.url)
+        return found[1].lower(), found[2]
+
+    @property
+    def file(self) -> Path | None:
+        """That of an SQLite database."""
+        system, rest = self._parts
+        return Path(rest.removeprefix("/")).expanduser() if system == "sqlite" else None
+
+
+def query_pieces(query: Query) -> Iterator[Piece]:
+    file = query.file
+    return _from_postgresql(query) if file is None else _from_sqlite(file, query.sql)
+
+
+def _from_sqlite(path: Path, sql: str) -> Iterator[Piece]:
+    if not path.is_file():
+        raise DataError(
+            f"There is no database {str(path)!r}. Write sqlite:///relative.db with three "
+            "slashes, and sqlite:////absolute.db with four."
+        )
+
+    def table(names: list[str], rows: list[Sequence[Any]]) -> Table:
+        cells = zip(*rows, strict=True) if rows else [()] * len(names)
+        return table_of(
+            zip(names, (PolarsColumn(series_of(c)) for c in cells), strict=True), _SOURCE
+        )
+
+    try:
+        uri = f"{path.resolve().as_uri()}?mode=ro"
+        with closing(sqlite3.connect(uri, uri=True, check_same_thread=False)) as connection:
+            cursor = connection.execute(sql)
+            if cursor.description is None:
+                raise DataError(_NO_ROWS)
+            names = [column[0] for column in cursor.description]
+            size = min(chunk_rows(len(names)), 1 + _FETCHED_CELLS // len(names))
+            yield partial(table, names, cursor.fetchmany(size))
+            while rows := cursor.fetchmany(size):
+                yield partial(table, names, rows)
+    except sqlite3.Error as error:
+        raise DataError(f"The query fails on {path}: {error}.") from error
+
+
+def _from_postgresql(query: Query) -> Iterator[Piece]:
+    try:
+        import pyarrow as pa
+        from adbc_driver_postgresql import dbapi
+    except ImportError as error:
+        raise OddsmithError(
+            "PostgreSQL needs its driver. Install Oddsmith with the extra `postgresql`."
+        ) from error
+
+    def table(batch: Any) -> Table:
+        return table_of(zip(batch.schema.names, map(_column, batch.columns), strict=True), _SOURCE)
+
+    try:
+        url = f"postgresql://{query._parts[1]}"
+        with dbapi.connect(url) as connection, connection.cursor() as cursor:
+            cursor.execute("SET TRANSACTION READ ONLY")
+            # The driver wraps the text in brackets, which a last comment must not swallow.
+            cursor.execute(re.sub(r";(\s|;|--[^\n']*)*\Z", "", query.sql) + "\n")
+            reader = cursor.fetch_record_batch()
+            if not reader.schema.names:
+                raise DataError(_NO_ROWS)
+            yield partial(table, reader.schema.empty_table())
+            for batch in reader:
+                yield partial(table, batch)
+    except (dbapi.Error, pa.ArrowException, OSError) as error:
+        reason = query.discreet(re.sub(r"^\w+: (\[libpq\] )?", "", str(error)).strip())
+        # The driver's own error may quote the password, so it is not chained.
+        raise DataError(f"The query fails on {query.discreet(query.url)}: {reason}") from None
+
+
+def _column(cells: Any) -> Column:
+    """The driver passes on, as they came, the types that Arrow has no match for."""
+    name = getattr(cells.type, "type_name", None)
+    if hasattr(cells.type, "storage_type"):
+        cells = (cells.combine_chunks() if hasattr(cells, "chunks") else cells).storage
+    series = pl.Series(cells)
+    if name == "numeric":
+        numbers = plain_numbers(series, ".")
+        return PolarsColumn(series if numbers is None else numbers)
+    if series.dtype == pl.Binary and name == "uuid":
+        spelt = series.bin.encode("hex").str.replace(r"(.{8})(.{4})(.{4})(.{4})", "$1-$2-$3-$4-")
+        return PolarsColumn(spelt)
+    return PolarsColumn(series)

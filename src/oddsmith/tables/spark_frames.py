@@ -1,0 +1,116 @@
+"""A Spark DataFrame as a store of chunks."""
+
+import math
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from itertools import chain
+from typing import Any, TypeVar
+
+import pyarrow as pa
+from pyspark import StorageLevel, TaskContext
+from pyspark.sql.pandas.types import from_arrow_schema, to_arrow_schema
+
+from oddsmith.errors import DataError
+from oddsmith.tables import clusters
+from oddsmith.tables.clusters import Plan
+from oddsmith.tables.dataset import Dataset
+from oddsmith.tables.needs import Needs
+from oddsmith.tables.pieces import chunk_rows
+
+Result = TypeVar("Result")
+
+_FEW_PARTITIONS = 32
+
+
+@contextmanager
+def opened(frame: Any, needs: Needs) -> Iterator[Dataset]:
+    if type(frame).__module__.startswith("pyspark.sql.connect"):
+        raise DataError(
+            "Spark Connect has no RDDs, which fitting needs. Use a classic session, or write the "
+            "table as Parquet and pass its files."
+        )
+    plan, frame = _planned(frame, needs)
+    schema = to_arrow_schema(frame.schema, timezone="UTC")
+
+    def pack(batches: Iterator[Any]) -> Iterator[Any]:
+        index = TaskContext.get().partitionId()
+        for packet in clusters.task(lambda own: plan.chunks(index, own))(_joined(batches)):
+            yield pa.record_batch([pa.array([packet], pa.binary())], ["packet"])
+
+    # One chunk with no rows says what the types are, even if no partition has any.
+    blank = clusters.task(lambda own: plan.chunks(-1, own))([schema.empty_table()])
+    packets = frame.mapInArrow(pack, "packet binary").rdd.map(lambda row: bytes(row[0]))
+    persisted: list[Any] = []
+    try:
+        yield plan.dataset(_Packets(packets, persisted, list(blank)))
+    finally:
+        for own in persisted:
+            own.unpersist()
+
+
+def _planned(frame: Any, needs: Needs) -> tuple[Plan, Any]:
+    plan = Plan.of(frame.columns, needs)
+    if len(plan.positions) == len(plan.names):
+        return plan, frame
+    # Quoted, since Spark reads a dot in a name as a step into a struct.
+    return plan, frame.select([f"`{plan.names[i].replace('`', '``')}`" for i in plan.positions])
+
+
+def _joined(batches: Iterable[Any]) -> Iterator[Any]:
+    """Spark's batches are small, and each chunk costs something in every pass."""
+    held, n_rows = list[Any](), 0
+    for batch in batches:
+        if held and n_rows + batch.num_rows > chunk_rows(batch.num_columns):
+            yield pa.Table.from_batches(held).combine_chunks()
+            held, n_rows = [], 0
+        held.append(batch)
+        n_rows += batch.num_rows
+    if held:
+        yield pa.Table.from_batches(held).combine_chunks()
+
+
+class _Packets:
+    """An RDD of them, persisted. Spark makes again any part of it that is lost."""
+
+    is_local = False
+
+    def __init__(self, rdd: Any, persisted: list[Any], here: list[bytes]) -> None:
+        self.rdd, self.persisted, self.here = rdd, persisted, here
+        persisted.append(rdd.persist(StorageLevel.MEMORY_AND_DISK))
+
+    def results(self, work: Callable[[Any], Iterable[Result]]) -> Iterator[Result]:
+        found = self.rdd.mapPartitions(clusters.working(work)).toLocalIterator(True)
+        return map(clusters.unpacked, found)
+
+    def reduce(
+        self, work: Callable[[Any], Iterable[Result]], combine: Callable[[Result, Result], Result]
+    ) -> Result:
+        task, count = clusters.working(work, combine), self.rdd.getNumPartitions()
+        if count <= _FEW_PARTITIONS:
+            sums = self.rdd.mapPartitions(task)
+        else:
+            # Spark's own treeReduce adds in the order of arrival, which would change the bits.
+            size, then = math.isqrt(count) + 1, clusters.combining(combine)
+            sums = (
+                self.rdd.mapPartitionsWithIndex(lambda i, own: ((i, it) for it in task(own)))
+                .partitionBy(size, lambda i: i // size)
+                .mapPartitions(lambda pairs: then(packet for _, packet in sorted(pairs)))
+            )
+        return clusters.total(chain(task(self.here), sums.collect()), combine)
+
+    def keep(self, work: Callable[[Any], Iterable[Any]]) -> "_Packets":
+        return _Packets(self.rdd.mapPartitions(clusters.working(work)), self.persisted, [])
+
+
+def mapped(frame: Any, function: Callable[[Any], Any], needs: Needs) -> Any:
+    """`function` takes some rows of the needed columns, and gives a table of their kind."""
+    _, frame = _planned(frame, needs)
+    schema = function(to_arrow_schema(frame.schema, timezone="UTC").empty_table()).schema
+    declared = from_arrow_schema(schema, prefer_timestamp_ntz=True)
+    wanted = to_arrow_schema(declared, timezone="UTC")
+
+    def run(batches: Iterator[Any]) -> Iterator[Any]:
+        for rows in _joined(batches):
+            yield from function(rows).cast(wanted).to_batches()
+
+    return frame.mapInArrow(run, declared)
