@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test check benchmark benchmark-mining
+.PHONY: demo test check benchmark benchmark-mining benchmark-scale
 
 demo: $(VENV)/has-base
 	mkdir -p build/demo
@@ -25,6 +25,9 @@ benchmark: $(VENV)/has-benchmark
 
 benchmark-mining: $(VENV)/has-benchmark
 	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python benchmarks/mining.py $(JOBS)
+
+benchmark-scale: $(VENV)/has-benchmark
+	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python benchmarks/scale.py $(JOBS)
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

@@ -1,6 +1,7 @@
 """Generated tables, and a plain dense solver that shares no code with the package."""
 
 import json
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -208,3 +209,22 @@ def with_lists(cases, lines, *fields):
     cell = pl.struct("item", *fields) if fields else pl.col("item")
     lists = lines.group_by("order").agg(items=cell)
     return cases.join(lists, on="order", how="left", maintain_order="left")
+
+
+def awkward_parts(kind, rows=3000):
+    """A table, as partitions that are sorted, or empty, or lack a state, a class or any value of
+    a column. With "firth", one state has one class only."""
+    frame = customers(rows, seed=5, classes=3 if kind == "classes" else 2, nulls=True)
+    if kind == "firth":
+        rare = (pl.col("y") == 0) & (pl.int_range(pl.len()) % 100 == 0)
+        frame = frame.with_columns(plan=pl.when(rare).then(pl.lit("trial")).otherwise("plan"))
+    frame = frame.sort("region", "y", "plan", "age", nulls_last=False)
+    cuts = [0, 0, rows // 30, rows // 3, rows // 3, rows // 3 + 1, rows * 4 // 5, rows, rows]
+    return [frame[start:stop] for start, stop in pairwise(cuts)]
+
+
+def assert_same_model(model, expected, tolerance=1e-6):
+    assert (model.method, model.terms) == (expected.method, expected.terms)
+    assert (model.classes, model.n_rows) == (expected.classes, expected.n_rows)
+    assert model.notes == expected.notes
+    assert_same_fit(model, expected, tolerance)

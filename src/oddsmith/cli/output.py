@@ -2,11 +2,11 @@
 
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import chain
 from pathlib import Path
 from typing import Any, BinaryIO
 
 import polars as pl
-from polars.io.plugins import register_io_source
 
 from oddsmith import progress
 from oddsmith.errors import DataError
@@ -58,18 +58,15 @@ def table_writer(path: Path | None) -> Callable[[Iterable[pl.DataFrame]], None]:
 
 
 def _write_parquet(stream: BinaryIO, frames: Iterator[pl.DataFrame]) -> None:
-    first, failures = next(frames), list[Exception]()
+    first = next(frames)
+    if (second := next(frames, None)) is None:
+        first.write_parquet(stream)
+        return
+    from pyarrow.parquet import ParquetWriter
 
-    def source(*_: object) -> Iterator[pl.DataFrame]:
-        yield first
-        try:
-            yield from frames
-        except Exception as error:  # Polars would turn it into one of its own.
-            failures.append(error)
-
-    register_io_source(source, schema=first.schema).sink_parquet(stream)
-    if failures:
-        raise failures[0]
+    with ParquetWriter(stream, first.to_arrow().schema, compression="zstd") as writer:
+        for frame in chain([first, second], frames):
+            writer.write_table(frame.to_arrow())
 
 
 def flattened(frame: pl.DataFrame, name: str) -> pl.DataFrame:

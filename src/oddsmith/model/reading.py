@@ -181,7 +181,7 @@ class Reader:
         }
         for remark in remarks:
             warn(remark)
-        return Table(columns, table.n_rows, table.source)
+        return replace(table, columns=columns)
 
     def each_block(
         self,

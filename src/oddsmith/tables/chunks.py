@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from itertools import groupby
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import polars as pl
 from msgspec import Struct
@@ -11,14 +11,14 @@ from msgspec.structs import replace
 from oddsmith.errors import DataError
 from oddsmith.notes import Note, names, quoted
 from oddsmith.partitions import Partitioned, Partitions, Streamed
-from oddsmith.tables.columns import Column, PolarsColumn, UnreadColumn
+from oddsmith.tables.columns import Column, NumeralColumn, PolarsColumn, UnreadColumn
 from oddsmith.tables.dataset import Dataset, Glance, glance_at, joined_glances
 from oddsmith.tables.grid import UNNAMED, is_labelled_total, is_total, sums_of, totals_note
 from oddsmith.tables.needs import Needs
 from oddsmith.tables.packing import packed
-from oddsmith.tables.pieces import chunk_ranges
+from oddsmith.tables.sizes import chunk_ranges
 from oddsmith.tables.table import Table
-from oddsmith.tables.text import text_of, with_numerals
+from oddsmith.tables.text import text_of
 
 
 class Key(NamedTuple):
@@ -119,14 +119,21 @@ def stacked(chunks: Partitioned[Chunk]) -> Table:
     def whole(name: str) -> Column:
         if isinstance(head.columns[name], UnreadColumn):
             return UnreadColumn(n_rows)
-        series = pl.concat([table.columns[name].series().alias("") for table in parts])
-        return with_numerals(series, head.decimal_mark) if head.untyped else PolarsColumn(series)
+        return _joined([table.columns[name] for table in parts])
 
     starts = (((table.first_row or 0) + at, name) for table in parts for at, name in table.files)
     columns = dict(zip(head.columns, Partitions(list(head.columns)).results(whole), strict=True))
     return replace(
         head, columns=columns, n_rows=n_rows, first_row=None, files=tuple(dict.fromkeys(starts))
     )
+
+
+def _joined(columns: list[Any]) -> Column:
+    frames = [column.series().to_frame("") for column in columns]
+    whole = PolarsColumn(pl.concat(frames, how="vertical_relaxed").to_series())
+    if all(isinstance(column, NumeralColumn) for column in columns):
+        return NumeralColumn(whole, _joined([c.values for c in columns]), columns[0].decimal_mark)
+    return whole
 
 
 def _assembled(chunks: Partitioned[Chunk]) -> tuple[Table, Partitioned[Table], int, Glance]:
@@ -194,8 +201,7 @@ def _common_type(name: str, types: dict[_Type, Column]) -> Column:
     if len(columns) == 1:
         return columns[0]
     try:
-        frames = [column.series().to_frame("") for column in columns]
-        return PolarsColumn(pl.concat(frames, how="vertical_relaxed").to_series())
+        return _joined(columns)
     except pl.exceptions.PolarsError as error:
         raise DataError(
             f"Column {quoted(name)} has the type {columns[0].dtype()} in some files or partitions "

@@ -103,6 +103,10 @@ class Plan(NamedTuple):
         used = set(needs.used(names))
         return cls(names, [i for i, name in enumerate(names) if name in used], needs)
 
+    @property
+    def used(self) -> list[str]:
+        return [self.names[position] for position in self.positions]
+
     def chunks(self, partition: int, frames: Iterable[Any]) -> Iterator[Chunk]:
         for index, frame in enumerate(frames):
             table = with_unread(from_memory(frame), self.names)

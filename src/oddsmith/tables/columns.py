@@ -50,10 +50,10 @@ class Column(Struct, frozen=True):
         return PolarsColumn(pl.Series(dtype=self.dtype()))
 
     def has_values(self) -> bool:
-        def has(column: Column) -> bool:
-            return _without_nan(column.series()).count() > 0
-
-        return has(self.rows(slice(0, min(len(self), 16)))) or has(self)
+        glimpse = self.cells(np.arange(min(len(self), 4)))
+        return any(cell is not None and cell == cell for cell in glimpse) or bool(
+            _without_nan(self.series()).count()
+        )
 
     def in_place(self) -> NDArray[Any] | None:
         """The numbers as they lie in the user's memory, if a kernel can read them there."""
@@ -170,24 +170,24 @@ class PolarsColumn(Column, frozen=True):
         series, dtype = self.values, self.values.dtype
         if dtype == pl.String:
             categories = pl.Categories.random()
-            coded = series.cast(pl.Categorical(categories))
-            return _coded(coded.to_physical(), categories.to_series().to_list())
+            cast = series.cast(pl.Categorical(categories))
+            return coded(cast.to_physical(), categories.to_series().to_list())
         if dtype == pl.Enum:
-            return _coded(series.to_physical(), dtype.categories.to_list())  # type: ignore[attr-defined]
+            return coded(series.to_physical(), dtype.categories.to_list())  # type: ignore[attr-defined]
         if dtype == pl.Categorical:
             return _present_categories(series)
         if dtype == pl.Boolean:
-            return _coded(series.cast(pl.UInt8), [False, True])
+            return coded(series.cast(pl.UInt8), [False, True])
         if dtype.is_float() or dtype == pl.Decimal:
             return ArrayColumn(self.numbers()).distinct()
         if dtype.is_integer() and not series.has_nulls() and dtype not in (pl.Int128, pl.UInt128):
             return ArrayColumn(series.to_numpy()).distinct()
         if series.null_count() == len(series):
             return Distinct(np.zeros(len(series), np.uint8), [None])
-        return _coded(series.rank("dense") - 1, series.drop_nulls().unique().sort().to_list())
+        return coded(series.rank("dense") - 1, series.drop_nulls().unique().sort().to_list())
 
 
-def _coded(codes: pl.Series, values: list[Any]) -> Distinct:
+def coded(codes: pl.Series, values: list[Any]) -> Distinct:
     if not codes.has_nulls():
         return Distinct(codes.to_numpy(), values)
     return Distinct(codes.cast(pl.UInt32).fill_null(len(values)).to_numpy(), [*values, None])

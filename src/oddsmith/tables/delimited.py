@@ -16,6 +16,7 @@ import polars as pl
 
 from oddsmith.errors import DataError
 from oddsmith.notes import quoted
+from oddsmith.tables import sizes
 from oddsmith.tables.grid import HEAD_ROWS, find_header, table_from_grid
 from oddsmith.tables.numerals import evident_decimal_mark
 from oddsmith.tables.table import Table
@@ -23,7 +24,6 @@ from oddsmith.tables.table import Table
 SEPARATORS = ",;\t|"
 # Among all code pages, a table's few accents are too little to go on.
 _ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
-BLOCK_BYTES = 1 << 24
 _HEAD_CHARACTERS, _LONGEST_CELL = 1 << 20, 1 << 17
 _FENCE = re.compile(r"\A\s*```\w*\n(.*)```\s*\Z", re.DOTALL)
 
@@ -73,7 +73,7 @@ def delimited_pieces(
 
 def next_block(stream: IO[bytes]) -> bytes:
     """It ends with a line, so that it cuts no character in two."""
-    return stream.read(BLOCK_BYTES) + stream.readline(BLOCK_BYTES)
+    return stream.read(sizes.BLOCK_BYTES) + stream.readline(sizes.BLOCK_BYTES)
 
 
 def _decoded(block: bytes, rest: IO[bytes], source: str) -> Iterator[tuple[str, bool]]:

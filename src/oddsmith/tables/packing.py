@@ -2,7 +2,7 @@
 
 import io
 from collections.abc import Collection
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import polars as pl
@@ -43,6 +43,11 @@ class PackedText(Column, frozen=True):
     values: list[str | None]
     is_categorical: bool
 
+    @classmethod
+    def of(cls, distinct: Distinct, is_categorical: bool) -> Self:
+        dtype = np.min_scalar_type(len(distinct.values))
+        return cls(distinct.codes.astype(dtype), distinct.values, is_categorical)
+
     @property
     def kind(self) -> Kind:
         return "text"
@@ -61,6 +66,9 @@ class PackedText(Column, frozen=True):
 
     def distinct(self) -> Distinct:
         return Distinct(self.codes, self.values)
+
+    def cells(self, rows: NDArray[np.intp]) -> list[Any]:
+        return [self.values[code] for code in self.codes[rows].tolist()]
 
 
 class PackedSeries(Column, frozen=True):
@@ -95,21 +103,21 @@ def packed(table: Table, verbatim: Collection[str] = ()) -> Table:
 
 
 def _packed(column: Column, verbatim: bool = False) -> Column:
-    if isinstance(column, UnreadColumn):
+    if isinstance(column, UnreadColumn | PackedText):
         return column
     if isinstance(column, ArrayColumn):
         return ArrayColumn(np.ascontiguousarray(column.values))
     if isinstance(column, CodedColumn):
         if not all(isinstance(value, str) for value in column.categories):
             return column
-        return _text(column.distinct(), True)
+        return PackedText.of(column.distinct(), is_categorical=True)
     if isinstance(column, NumeralColumn):
         is_spelt = verbatim or not _mostly_distinct(column.values.series())
         text = _packed(column.text) if is_spelt and column.text is not None else None
         return NumeralColumn(text, _packed(column.values), column.decimal_mark)
     series = column.series()
     if column.kind == "text" and not _mostly_distinct(series):
-        return _text(PolarsColumn(series).distinct(), series.dtype != pl.String)
+        return PackedText.of(PolarsColumn(series).distinct(), series.dtype != pl.String)
     is_full = series.dtype in (*_WHOLE, pl.Boolean) and not series.has_nulls()
     if is_full or series.dtype in (pl.Float64, pl.Float32):
         return ArrayColumn(series.to_numpy())
@@ -120,11 +128,6 @@ def _packed(column: Column, verbatim: bool = False) -> Column:
     stream = io.BytesIO()
     series.to_frame("").write_ipc_stream(stream, compat_level=pl.CompatLevel.oldest())
     return PackedSeries(np.frombuffer(stream.getbuffer(), np.uint8), len(series), series.dtype)
-
-
-def _text(distinct: Distinct, is_categorical: bool) -> Column:
-    dtype = np.min_scalar_type(len(distinct.values))
-    return PackedText(distinct.codes.astype(dtype), distinct.values, is_categorical)
 
 
 def _mostly_distinct(series: pl.Series) -> bool:

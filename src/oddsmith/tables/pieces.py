@@ -16,27 +16,19 @@ from msgspec.structs import replace
 
 from oddsmith.errors import DataError
 from oddsmith.notes import quoted
-from oddsmith.partitions import MOST_ROWS, split
+from oddsmith.tables import sizes
 from oddsmith.tables.delimited import delimited_pieces, next_block
 from oddsmith.tables.excel import read_excel
 from oddsmith.tables.frames import from_memory
 from oddsmith.tables.needs import Needs, with_unread
+from oddsmith.tables.sizes import chunk_rows
 from oddsmith.tables.table import Table
 
 #: The slow part of reading some rows, which any thread can do.
 Piece: TypeAlias = Callable[[], Table]
 
-CHUNK_ROWS, CHUNK_CELLS = 2 * MOST_ROWS, 16_000_000
 _ZIP, _OLD_EXCEL, _GZIP, _PARQUET = b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"\x1f\x8b", b"PAR1"
 _UNREADABLE = OSError, EOFError, zlib.error, pl.exceptions.PolarsError, pl.exceptions.PanicException
-
-
-def chunk_rows(width: int) -> int:
-    return max(1, min(CHUNK_ROWS, CHUNK_CELLS // max(1, width)))
-
-
-def chunk_ranges(n_rows: int, width: int) -> list[range]:
-    return split(n_rows, -(-n_rows // chunk_rows(width)))
 
 
 def paths_of(data: Any) -> list[Path]:
@@ -82,31 +74,37 @@ def file_pieces(path: Path, needs: Needs) -> Iterator[Piece]:
             yield from delimited_pieces(next_block(text), text, str(path), needs.wanted)
 
 
-def _selected(frame: pl.LazyFrame, needs: Needs) -> tuple[list[str], pl.LazyFrame, int]:
+def _selected(frame: pl.LazyFrame, needs: Needs) -> tuple[list[str], pl.LazyFrame, list[str]]:
     names = frame.collect_schema().names()
     used = set(needs.used(names))
     if len(used) < len(names):  # By position, since Polars takes a name like ^a$ for a pattern.
         frame = frame.select(pl.nth([i for i, name in enumerate(names) if name in used]))
-    return names, frame, len(used)
+    return names, frame, [name for name in names if name in used]
 
 
 def _parquet_pieces(path: Path, needs: Needs) -> Iterator[Piece]:
-    """By slices. Polars' own stream reads so far ahead that it takes a gigabyte."""
     whole = pl.scan_parquet(path, glob=False, hive_partitioning=False)
-    names, frame, width = _selected(whole, needs)
+    names, frame, used = _selected(whole, needs)
 
-    def read(rows: range) -> Table:
-        with _naming(path):
-            table = from_memory(frame.slice(rows.start, len(rows)).collect())
+    def named(table: Table) -> Table:
         return replace(with_unread(table, names), source=str(path))
 
-    for rows in chunk_ranges(whole.select(pl.len()).collect().item(), width):
-        yield partial(read, rows)
+    def read() -> Table:
+        with _naming(path):
+            return named(from_memory(frame.collect()))
+
+    if needs.whole or whole.select(pl.len()).collect().item() * len(used) <= sizes.HELD_CELLS:
+        yield read
+        return
+    from oddsmith.tables.parquet import large_parquet
+
+    for table in large_parquet(path, used, chunk_rows(len(used))):
+        yield partial(named, table)
 
 
 def lazy_pieces(lazy: pl.LazyFrame, needs: Needs) -> Iterator[Piece]:
     with _naming("the LazyFrame"):
-        names, frame, width = _selected(lazy, needs)
-        batches = iter(frame.collect_batches(chunk_size=chunk_rows(width)))
+        names, frame, used = _selected(lazy, needs)
+        batches = iter(frame.collect_batches(chunk_size=chunk_rows(len(used))))
         for rows in chain([next(batches, pl.DataFrame(schema=frame.collect_schema()))], batches):
             yield partial(with_unread, from_memory(rows), names)

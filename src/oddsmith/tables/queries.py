@@ -1,5 +1,6 @@
 """The rows of an SQL query, from SQLite or PostgreSQL. Neither connection can write."""
 
+import datetime as dt
 import re
 import sqlite3
 from collections.abc import Iterator, Sequence
@@ -13,16 +14,19 @@ from urllib.parse import unquote
 import polars as pl
 
 from oddsmith.errors import DataError, OddsmithError
+from oddsmith.notes import quoted
 from oddsmith.tables.columns import Column, PolarsColumn, series_of
 from oddsmith.tables.frames import table_of
 from oddsmith.tables.numerals import plain_numbers
-from oddsmith.tables.pieces import Piece, chunk_rows
+from oddsmith.tables.pieces import Piece
+from oddsmith.tables.sizes import chunk_rows
 from oddsmith.tables.table import Table
 
 _URL = re.compile(r"(sqlite|postgres)(?:ql|3)?(?:\+\w+)?://(.*)", re.DOTALL | re.IGNORECASE)
 _PASSWORD = re.compile(r"://[^:@]*:(.*)@|password=([^&]*)", re.DOTALL)
 _SOURCE = "the result of the query"
 _FETCHED_CELLS = 1_000_000  # Each is a Python object.
+_BEFORE_ALL_DATES = -10_000_000  # days
 _NO_ROWS = "The query returns no table. Pass one SELECT statement."
 
 
@@ -105,8 +109,9 @@ def _from_sqlite(path: Path, sql: str) -> Iterator[Piece]:
 
 
 def _from_postgresql(query: Query) -> Iterator[Piece]:
+    import pyarrow as pa
+
     try:
-        import pyarrow as pa
         from adbc_driver_postgresql import dbapi
     except ImportError as error:
         raise OddsmithError(
@@ -114,7 +119,7 @@ def _from_postgresql(query: Query) -> Iterator[Piece]:
         ) from error
 
     def table(batch: Any) -> Table:
-        return table_of(zip(batch.schema.names, map(_column, batch.columns), strict=True), _SOURCE)
+        return table_of(map(_column, batch.schema, batch.columns), _SOURCE)
 
     try:
         url = f"postgresql://{query._parts[1]}"
@@ -125,7 +130,7 @@ def _from_postgresql(query: Query) -> Iterator[Piece]:
             reader = cursor.fetch_record_batch()
             if not reader.schema.names:
                 raise DataError(_NO_ROWS)
-            yield partial(table, reader.schema.empty_table())
+            yield partial(table, pa.RecordBatch.from_pylist([], reader.schema))
             for batch in reader:
                 yield partial(table, batch)
     except (dbapi.Error, pa.ArrowException, OSError) as error:
@@ -134,16 +139,33 @@ def _from_postgresql(query: Query) -> Iterator[Piece]:
         raise DataError(f"The query fails on {query.discreet(query.url)}: {reason}") from None
 
 
-def _column(cells: Any) -> Column:
+def _column(field: Any, cells: Any) -> tuple[str, Column]:
     """The driver passes on, as they came, the types that Arrow has no match for."""
-    name = getattr(cells.type, "type_name", None)
-    if hasattr(cells.type, "storage_type"):
-        cells = (cells.combine_chunks() if hasattr(cells, "chunks") else cells).storage
-    series = pl.Series(cells)
-    if name == "numeric":
-        numbers = plain_numbers(series, ".")
-        return PolarsColumn(series if numbers is None else numbers)
-    if series.dtype == pl.Binary and name == "uuid":
-        spelt = series.bin.encode("hex").str.replace(r"(.{8})(.{4})(.{4})(.{4})", "$1-$2-$3-$4-")
-        return PolarsColumn(spelt)
-    return PolarsColumn(series)
+    kind = (field.metadata or {}).get(b"POSTGRESQL:type")
+    if str(cells.type) == "month_day_nano_interval":
+        series = pl.Series(map(_duration, cells.to_pylist()), dtype=pl.Duration)
+    else:
+        series = pl.Series(getattr(cells, "storage", cells))
+    if kind == b"numeric" and (numbers := plain_numbers(series, ".")) is not None:
+        series = numbers
+    elif kind == b"money":  # It comes in hundredths.
+        series /= 100
+    elif kind == b"uuid":
+        series = series.bin.encode("hex").str.replace(r"(.{8})(.{4})(.{4})(.{4})", "$1-$2-$3-$4-")
+    column = PolarsColumn(series)
+    # An infinite date overflows into one that is long before any that PostgreSQL can hold.
+    if column.kind == "date" and (column.numbers() < _BEFORE_ALL_DATES).any():
+        raise DataError(
+            f"Column {quoted(field.name)} has an infinite date. Replace it in the query, as with "
+            "NULLIF(..., 'infinity')."
+        )
+    return field.name, column
+
+
+def _duration(interval: Any) -> dt.timedelta | None:
+    """As in PostgreSQL's own EXTRACT(EPOCH), a year has 365.25 days and a month 30."""
+    if interval is None:
+        return None
+    years = int(interval.months / 12)
+    days = 365.25 * years + 30 * (interval.months - 12 * years) + interval.days
+    return dt.timedelta(days, microseconds=interval.nanoseconds // 1000)

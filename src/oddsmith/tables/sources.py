@@ -9,6 +9,7 @@ import polars as pl
 
 from oddsmith import progress
 from oddsmith.partitions import Partitions, Streamed, in_order
+from oddsmith.tables import sizes
 from oddsmith.tables.chunks import Chunk, Key, chunks_of, like, stacked, streamed
 from oddsmith.tables.clusters import cluster_of
 from oddsmith.tables.dataset import Dataset
@@ -20,8 +21,6 @@ from oddsmith.tables.queries import Query, query_pieces
 from oddsmith.tables.scratch import Record, Scratch, ScratchFiles
 from oddsmith.tables.table import Table
 
-#: A source with more cells than this goes to scratch files.
-HELD_CELLS = 5_000_000
 _READING_THREADS = 4  # Each holds a piece, and Polars has threads of its own.
 
 
@@ -60,7 +59,7 @@ def _gathered(files: list[Iterator[Piece]], needs: Needs) -> Iterator[Dataset]:
         whole = needs.whole or any(map(is_list, first.columns.values()))
         held, cells = [Chunk(key, first)], first.n_cells
         for key, piece in pieces:
-            if cells > HELD_CELLS and not whole:
+            if cells > sizes.HELD_CELLS and not whole:
                 first.require(needs.required)
                 scratch = stack.enter_context(closing(ScratchFiles()))
                 first = first.emptied()

@@ -15,7 +15,7 @@ from oddsmith.tables import clusters
 from oddsmith.tables.clusters import Plan
 from oddsmith.tables.dataset import Dataset
 from oddsmith.tables.needs import Needs
-from oddsmith.tables.pieces import chunk_rows
+from oddsmith.tables.sizes import chunk_rows
 
 Result = TypeVar("Result")
 
@@ -30,15 +30,14 @@ def opened(frame: Any, needs: Needs) -> Iterator[Dataset]:
             "table as Parquet and pass its files."
         )
     plan, frame = _planned(frame, needs)
-    schema = to_arrow_schema(frame.schema, timezone="UTC")
 
     def pack(batches: Iterator[Any]) -> Iterator[Any]:
         index = TaskContext.get().partitionId()
-        for packet in clusters.task(lambda own: plan.chunks(index, own))(_joined(batches)):
+        for packet in clusters.task(lambda own: plan.chunks(index, own))(_joined(batches, plan)):
             yield pa.record_batch([pa.array([packet], pa.binary())], ["packet"])
 
     # One chunk with no rows says what the types are, even if no partition has any.
-    blank = clusters.task(lambda own: plan.chunks(-1, own))([schema.empty_table()])
+    blank = clusters.task(lambda own: plan.chunks(-1, own))([_no_rows(frame, plan)])
     packets = frame.mapInArrow(pack, "packet binary").rdd.map(lambda row: bytes(row[0]))
     persisted: list[Any] = []
     try:
@@ -50,23 +49,26 @@ def opened(frame: Any, needs: Needs) -> Iterator[Dataset]:
 
 def _planned(frame: Any, needs: Needs) -> tuple[Plan, Any]:
     plan = Plan.of(frame.columns, needs)
-    if len(plan.positions) == len(plan.names):
-        return plan, frame
-    # Quoted, since Spark reads a dot in a name as a step into a struct.
-    return plan, frame.select([f"`{plan.names[i].replace('`', '``')}`" for i in plan.positions])
+    # Spark reads a dot or a backtick in a name as syntax, so the columns travel by position.
+    frame = frame.toDF(*(f"c{position}" for position in range(len(plan.names))))
+    return plan, frame.select([f"c{position}" for position in plan.positions])
 
 
-def _joined(batches: Iterable[Any]) -> Iterator[Any]:
+def _no_rows(frame: Any, plan: Plan) -> Any:
+    return to_arrow_schema(frame.schema, timezone="UTC").empty_table().rename_columns(plan.used)
+
+
+def _joined(batches: Iterable[Any], plan: Plan) -> Iterator[Any]:
     """Spark's batches are small, and each chunk costs something in every pass."""
     held, n_rows = list[Any](), 0
     for batch in batches:
         if held and n_rows + batch.num_rows > chunk_rows(batch.num_columns):
-            yield pa.Table.from_batches(held).combine_chunks()
+            yield pa.Table.from_batches(held).combine_chunks().rename_columns(plan.used)
             held, n_rows = [], 0
         held.append(batch)
         n_rows += batch.num_rows
     if held:
-        yield pa.Table.from_batches(held).combine_chunks()
+        yield pa.Table.from_batches(held).combine_chunks().rename_columns(plan.used)
 
 
 class _Packets:
@@ -104,13 +106,13 @@ class _Packets:
 
 def mapped(frame: Any, function: Callable[[Any], Any], needs: Needs) -> Any:
     """`function` takes some rows of the needed columns, and gives a table of their kind."""
-    _, frame = _planned(frame, needs)
-    schema = function(to_arrow_schema(frame.schema, timezone="UTC").empty_table()).schema
+    plan, frame = _planned(frame, needs)
+    schema = function(_no_rows(frame, plan)).schema
     declared = from_arrow_schema(schema, prefer_timestamp_ntz=True)
     wanted = to_arrow_schema(declared, timezone="UTC")
 
     def run(batches: Iterator[Any]) -> Iterator[Any]:
-        for rows in _joined(batches):
+        for rows in _joined(batches, plan):
             yield from function(rows).cast(wanted).to_batches()
 
     return frame.mapInArrow(run, declared)
