@@ -342,7 +342,7 @@ class UnreadColumn(Column, frozen=True):
 
 def series_of(values: Sequence[Any]) -> pl.Series:
     """Python values as one type: their own if they share it, otherwise text."""
-    if set(map(type, values)) - {type(None)} in ({str}, {int}, {float}):
+    if len(values) > 1000 and set(map(type, values)) - {type(None)} in ({str}, {int}, {float}):
         return _without_nan(pl.Series(values, strict=False))
     plain = [value.item() if isinstance(value, np.generic) else value for value in values]
     plain = [None if isinstance(value, float) and value != value else value for value in plain]

@@ -12,7 +12,7 @@ DATE_SHAPE = (
 )
 _ISO = r"^\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:[\d.]+)?)?$"
 # Other two-digit years are read as 1969 to 2039.
-_DOUBTFUL_YEAR = r"^\d\d?-\w+-([45]\d|6[0-8])( |$)"
+DOUBTFUL_YEAR = r"^\d\d?-\w+-([45]\d|6[0-8])( |$)"
 _TIMES = ("", " %H:%M:%S%.f", " %H:%M", " %I:%M:%S %p", " %I:%M %p", " %H:%M:%S%.f%#z", " %H:%M%#z")
 
 
@@ -20,23 +20,17 @@ def looks_like_date(cell: str) -> bool:
     return re.match(DATE_SHAPE, cell) is not None
 
 
-def read_dates(text: pl.Series) -> tuple[pl.Series, pl.Series]:
-    """The cells as UTC times, null where unreadable: with 01/02/2024 in February, and then with
-    it in January."""
-    clean = _cleaned(text)
+def read_dates(clean: pl.Series, *day_first: bool) -> list[pl.Series]:
+    """Cleaned cells as UTC times, null where unreadable, for each way to read 01/02/2024."""
     sure = _parse(clean, r"^\d{4}-", "%Y-%m-%d")
     if sure.null_count() == clean.null_count():
-        return sure, sure
+        return [sure] * len(day_first)
     sure = sure.fill_null(_parse_with_year_last(clean, r"\d\d?-[A-Za-z]+", "%d-%b"))
-    days, months = (_parse_with_year_last(clean, r"\d\d?-\d\d?", f) for f in ("%d-%m", "%m-%d"))
-    return sure.fill_null(days), sure.fill_null(months)
+    starts = ("%d-%m" if own else "%m-%d" for own in day_first)
+    return [sure.fill_null(_parse_with_year_last(clean, r"\d\d?-\d\d?", own)) for own in starts]
 
 
-def has_doubtful_year(text: pl.Series) -> pl.Series:
-    return _cleaned(text).str.contains(_DOUBTFUL_YEAR)
-
-
-def _cleaned(text: pl.Series) -> pl.Series:
+def cleaned(text: pl.Series) -> pl.Series:
     """In one spelling, with hyphens; null where a cell has not the shape of a date."""
     if text.str.contains(_ISO).all():
         return text.str.replace("T", " ", literal=True)

@@ -10,10 +10,11 @@ from msgspec import Struct
 from oddsmith.errors import DataError
 from oddsmith.notes import quoted
 from oddsmith.tables.columns import Column, NumeralColumn, PolarsColumn
-from oddsmith.tables.dates import DATE_SHAPE, has_doubtful_year, looks_like_date, read_dates
+from oddsmith.tables.dates import DATE_SHAPE, DOUBTFUL_YEAR, cleaned, looks_like_date, read_dates
 from oddsmith.tables.numerals import (
     CURRENCY,
     NULL_WORDS,
+    any_of,
     is_code,
     plain_numbers,
     read_numerals,
@@ -57,7 +58,7 @@ class Reading(Struct, frozen=True):
     def _values(self, text: pl.Series) -> pl.Series:
         cells = without_null_words(text)
         if self.kind == "date":
-            return read_dates(cells)[not self.day_first]
+            return read_dates(cleaned(cells), bool(self.day_first))[0]
         if self.kind == "number":
             return whole_if_possible(read_numerals(cells, self.decimal_mark or "."))
         truths = cells.str.to_lowercase().is_in(TRUE_WORDS)
@@ -162,11 +163,10 @@ def _settled_numbers(text: Text, found: Mapping[str, Found]) -> Reading:
 
 
 def _shapes(cells: pl.Series) -> dict[str, pl.Series]:
-    lowered = cells.str.to_lowercase()
     return {
         "cells": cells,
-        "truths": lowered.is_in(["true", "false"]),
-        "not booleans": ~lowered.is_in(["true", "false", "1", "0"]),
+        "truths": cells.str.contains(any_of(["true", "false"])),
+        "not booleans": ~cells.str.contains(any_of(["true", "false", "1", "0"])),
         "dates": cells.str.contains(DATE_SHAPE),
     }
 
@@ -185,7 +185,7 @@ def _numerals(cells: pl.Series) -> dict[str, pl.Series]:
         "numeric fractions": numeric & fractions,
         "units": cells.str.extract(_NUMBER_AND_UNIT),
         "currencies": _currencies(cells),
-        "not flags": ~cells.str.to_lowercase().is_in(TRUE_WORDS + FALSE_WORDS),
+        "not flags": ~cells.str.contains(any_of(TRUE_WORDS + FALSE_WORDS)),
     }
 
 
@@ -194,9 +194,10 @@ def _currencies(cells: pl.Series) -> pl.Series:
 
 
 def _dates(cells: pl.Series) -> dict[str, pl.Series]:
-    days, months = read_dates(cells)
+    clean = cleaned(cells)
+    days, months = read_dates(clean, True, False)
     return {
-        "doubtful": has_doubtful_year(cells),
+        "doubtful": clean.str.contains(DOUBTFUL_YEAR),
         "not day first": days.is_null(),
         "not month first": months.is_null(),
         "either": days.ne_missing(months),

@@ -9,6 +9,15 @@ NULL_WORDS = ["", "na", "n/a", "#n/a", "null", "nan", "?", ".", "\\n", "<na>"]
 CURRENCY = "[$€£¥₹]"
 
 
+def any_of(words: Iterable[str]) -> str:
+    """A pattern for these words in any case, which is quicker than lowering every cell."""
+    return f"(?i)^({'|'.join(map(pl.escape_regex, words))})$"
+
+
+_PLAIN = re.compile(r"[+-]?(\d*[.,]?\d*(e[+-]?\d+)?|inf(inity)?)", re.IGNORECASE)
+_NULL_WORD = any_of(NULL_WORDS)
+
+
 def _grammar(mark: str) -> str:
     other = r"[.]" if mark == "," else ","
     groups = rf"[1-9]\d{{0,2}}(?:(?:[ ']\d{{3}})+|(?:{other}\d{{3}})+)"
@@ -46,28 +55,32 @@ def plain_numbers(text: pl.Series, mark: str | None) -> pl.Series | None:
     def cast(cells: pl.Series, dtype: type[pl.DataType]) -> pl.Series | None:
         values = cells.cast(dtype, strict=False)
         if values.null_count() > cells.null_count():
-            unread = cells.filter(values.is_null())
-            if without_null_words(unread.head(8)).count() or without_null_words(unread).count():
+            unread = cells.filter(values.is_null()).drop_nulls()
+            if unread[0].strip().lower() not in NULL_WORDS:
+                return None
+            if without_null_words(unread).count():
                 return None
         return values
 
-    head = text.head(64)
-    if cast(head.str.replace(",", ".", literal=True), pl.Float64) is None:
+    head = [cell for cell in text.head(16).to_list() if cell is not None]
+    if not all(_PLAIN.fullmatch(cell) or cell.strip().lower() in NULL_WORDS for cell in head):
         return None
-    if not head.str.contains("[.,]").any() and (whole := cast(text, pl.Int64)) is not None:
+    if not re.search("[.,]", "".join(head)) and (whole := cast(text, pl.Int64)) is not None:
         return whole
     if mark == "," and not text.str.contains(".", literal=True).any():
         text = text.str.replace(",", ".", literal=True)
     elif mark != ".":
         return None
     values = cast(text, pl.Float64)
-    return None if values is None else whole_if_possible(values.fill_nan(None))
+    if values is None:
+        return None
+    return whole_if_possible(values.fill_nan(None) if values.is_nan().any() else values)
 
 
 def whole_if_possible(values: pl.Series) -> pl.Series:
-    whole = all(
-        ((part == part.floor()) & (part.abs() < 2**53)).all() for part in (values.head(8), values)
-    )
+    if any(value % 1 for value in values.head(8) if value is not None):
+        return values
+    whole = ((values == values.floor()) & (values.abs() < 2**53)).all()
     return values.cast(pl.Int64) if whole else values
 
 
@@ -83,7 +96,7 @@ def has_codes(text: pl.Series) -> bool:
 
 def without_null_words(text: pl.Series) -> pl.Series:
     cell = pl.first().str.strip_chars()
-    keep = pl.when(~cell.str.to_lowercase().is_in(NULL_WORDS)).then(cell)
+    keep = pl.when(~cell.str.contains(_NULL_WORD)).then(cell)
     return text.to_frame().select(keep).to_series()
 
 
