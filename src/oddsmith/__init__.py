@@ -18,6 +18,8 @@ if TYPE_CHECKING:
     from oddsmith.encoding.specs import Continuous, Counts, Discrete, Discretized, Nested
     from oddsmith.fitting.pipeline import fit
     from oddsmith.loading import load
+    from oddsmith.merging.combination import merge
+    from oddsmith.merging.updating import update
     from oddsmith.mining.model import MiningModel
     from oddsmith.mining.parameters import Parameters
     from oddsmith.mining.pipeline import mine
@@ -51,8 +53,10 @@ __all__ = [
     "SingularMatrixError",
     "fit",
     "load",
+    "merge",
     "mine",
     "score",
+    "update",
 ]
 
 # Imported on first use, so that the command's help does not wait for Polars and numba.
@@ -70,8 +74,10 @@ _HOMES = {
     "Penalty": "model.estimate",
     "fit": "fitting.pipeline",
     "load": "loading",
+    "merge": "merging.combination",
     "mine": "mining.pipeline",
     "score": "model.frames",
+    "update": "merging.updating",
 }
 
 
