@@ -63,6 +63,12 @@ def to_scoring_slots(encoding: Encoding, active: list[int]) -> Matrix:
     )
 
 
+def between(encoding: Encoding, other: Encoding, rule: Callable[[Atom], Combination]) -> Matrix:
+    """The (other's slots, slots) map of weights, where `rule` gives each atom in the other's."""
+    size = encoding.layout.n_slots
+    return _matrix(_expanded(encoding, range(size), rule, other), (other.layout.n_slots, size))
+
+
 def each_class(matrix: Matrix, blocks: Floats) -> Floats:
     """A class-by-class matrix, with every block B turned into matrix @ B @ matrix.T"""
     old = matrix.shape[1]
@@ -100,16 +106,20 @@ def _raw_entries(encoding: Encoding, positions: list[int]) -> list[Entry]:
 
 
 def _expanded(
-    encoding: Encoding, positions: Iterable[int], rule: Callable[[Atom], Combination]
+    encoding: Encoding,
+    positions: Iterable[int],
+    rule: Callable[[Atom], Combination],
+    into: Encoding | None = None,
 ) -> list[Entry]:
     """(slot, index among the positions, factor), once `rule` has rewritten every atom."""
-    entries, slots, found = [], encoding.slots, encoding.positions
+    entries, slots, found = [], encoding.slots, (into or encoding).positions
     for index, position in enumerate(positions):
         parts: Combination = [((), 1.0)]
         for atom in slots[position]:
             parts = [(a + b, x * y) for b, y in rule(atom) for a, x in parts]
         for slot, factor in parts:
-            entries.append((found[slot], index, factor))
+            # Another encoding may have an interaction the other way round.
+            entries.append((found[slot if slot in found else slot[::-1]], index, factor))
     return entries
 
 

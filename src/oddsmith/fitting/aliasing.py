@@ -31,8 +31,12 @@ class Aliases(Struct, frozen=True):
 
 def find_aliases(start: Start, candidates: list[int]) -> Aliases:
     """On the rows of the start's sample, keeping the earlier of the candidates."""
-    found = dependence(square(_gram(start), np.array(candidates)))
-    vectors = np.zeros((len(start.scales), len(found.dependent)))
+    return aliases_in(_gram(start), candidates)
+
+
+def aliases_in(gram: Floats, candidates: list[int]) -> Aliases:
+    found = dependence(square(gram, np.array(candidates)))
+    vectors = np.zeros((len(gram), len(found.dependent)))
     if vectors.size:
         vectors[candidates] = found.null_vectors
     return Aliases([candidates[position] for position in found.dependent], vectors)

@@ -9,6 +9,7 @@ from msgspec import Struct
 from oddsmith.encoding.encoding import Encoding
 from oddsmith.encoding.response import Response
 from oddsmith.errors import OddsmithError
+from oddsmith.fitting.aliasing import Aliases
 from oddsmith.fitting.start import Groundwork
 from oddsmith.native import Floats
 from oddsmith.notes import Note, listing, names, quoted
@@ -39,13 +40,13 @@ class Separation(Struct, frozen=True):
         ]
 
 
-def alias_notes(ground: Groundwork, dropped: list[int]) -> list[Note]:
+def alias_notes(encoding: Encoding, aliases: Aliases, dropped: list[int]) -> list[Note]:
     """One note for each set of terms that others were found to depend on."""
     if not dropped:
         return []
-    encoding, gone = ground.encoding, set(dropped)
+    gone = set(dropped)
     groups: dict[tuple[int, ...], list[int]] = {}
-    for slot, vector in zip(ground.aliases.slots, ground.aliases.vectors.T, strict=True):
+    for slot, vector in zip(aliases.slots, aliases.vectors.T, strict=True):
         if slot in gone:
             causes = [cause for cause in np.flatnonzero(vector).tolist() if cause not in (slot, 0)]
             groups.setdefault(tuple(causes), []).append(slot)
@@ -63,12 +64,14 @@ def alias_notes(ground: Groundwork, dropped: list[int]) -> list[Note]:
     return notes
 
 
+def may_be_too_wide(n_terms: int, rank: int, cases: float) -> bool:
+    return rank < n_terms and (rank > _FEW_TERMS or n_terms > cases)
+
+
 def is_too_wide(ground: Groundwork) -> bool:
     """Whether terms look aliased only because the rows have run out."""
     design, rank = ground.design, len(ground.candidates) - len(ground.aliases.slots)
-    if not ground.aliases.slots:
-        return False
-    if rank <= _FEW_TERMS and len(ground.candidates) <= max(design.n_rows, design.total):
+    if not may_be_too_wide(len(ground.candidates), rank, max(design.n_rows, design.total)):
         return False
     # Rows that differ, or whose classes do, land apart on a random line.
     line = np.random.default_rng(0).random(design.layout.n_slots) / ground.start.scales
@@ -89,23 +92,34 @@ def evident_separation(ground: Groundwork, response: Response) -> Separation | N
     encoding, counts = ground.encoding, ground.state_counts
     if not encoding.intercept and encoding.full_factor is None:
         return None
-    lacking = (
-        np.flatnonzero(counts.any(axis=0) & ~counts.all(axis=0)).tolist() if counts.size else []
-    )
+    slots, phrases, deciding = separating_states(encoding, response, counts)
     # A sparse slot whose values have one sign separates like a state.
     signs, one_sided = ground.sparse_counts, []
     if signs.size:
         lacks = (signs[0].any(axis=0) != signs[1].any(axis=0)) & ~signs.any(axis=0).all(axis=0)
         one_sided = np.flatnonzero(lacks).tolist()
-    if not lacking and not one_sided and ground.start.sample is ground.design:
+    if not slots and not one_sided and ground.start.sample is ground.design:
         return None  # Here a fit is as quick as a look at the numbers.
     classes = [response.classes[k] for k in response.solver_order]
-    slots = [encoding.layout.n_dense + state for state in lacking]
-    absent = [names(compress(classes, counts[:, state] == 0)) for state in lacking]
-    slots += [encoding.layout.sparse.start + slot for slot in one_sided]
-    absent += [names(compress(classes, signs[:, :, slot].sum(axis=0) == 0)) for slot in one_sided]
+    for slot in one_sided:
+        slots.append(encoding.layout.sparse.start + slot)
+        absent = compress(classes, signs[:, :, slot].sum(axis=0) == 0)
+        phrases.append(_never_phrase(encoding, slots[-1], absent))
+    return _by_single_terms(ground, slots, phrases, deciding)
+
+
+def separating_states(
+    encoding: Encoding, response: Response, counts: Floats
+) -> tuple[list[int], list[str], list[str]]:
+    """The states that lack a class, a phrase for each, and the columns that decide the class."""
+    classes, first_state = (
+        [response.classes[k] for k in response.solver_order],
+        encoding.layout.n_dense,
+    )
+    lacking = np.flatnonzero(counts.any(axis=0) & ~counts.all(axis=0)).tolist()
     phrases = [
-        f"{quoted(encoding.name(s))} never has {c}" for s, c in zip(slots, absent, strict=True)
+        _never_phrase(encoding, first_state + state, compress(classes, counts[:, state] == 0))
+        for state in lacking
     ]
     deciding = [
         column.name
@@ -114,7 +128,11 @@ def evident_separation(ground: Groundwork, response: Response) -> Separation | N
         )
         if ((counts[:, first:stop] > 0).sum(axis=0) <= 1).all()
     ]
-    return _by_single_terms(ground, slots, phrases, deciding)
+    return [first_state + state for state in lacking], phrases, deciding
+
+
+def _never_phrase(encoding: Encoding, slot: int, absent: Iterable[object]) -> str:
+    return f"{quoted(encoding.name(slot))} never has {names(absent)}"
 
 
 def _by_single_terms(
@@ -128,9 +146,15 @@ def _by_single_terms(
         suspects, deciding = separating_numbers(ground.design, suspects)
     if not slots and not len(suspects):
         return None
-    columns = encoding.columns_of([*suspects.tolist(), *slots])
     phrases = [_cut_phrase(encoding, slot) for slot in suspects] + phrases
     leaks = [*encoding.columns_of([s for s in deciding if len(encoding.slots[s]) == 1]), *leaks]
+    return separation_by(encoding, [*suspects.tolist(), *slots], phrases, leaks)
+
+
+def separation_by(
+    encoding: Encoding, slots: list[int], phrases: list[str], leaks: list[str]
+) -> Separation:
+    columns = encoding.columns_of(slots)
     return Separation(
         f"There is separation by {names(columns, 30)}: {listing(phrases, 6)}.",
         tuple(columns),

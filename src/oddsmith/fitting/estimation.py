@@ -1,15 +1,20 @@
 """Choosing the estimate: maximum likelihood where it exists, else Firth's or a weak prior."""
 
+from collections.abc import Mapping
 from typing import Literal
 
 import numpy as np
+from msgspec import Struct
 
+from oddsmith.encoding.encoding import Encoding
 from oddsmith.encoding.maps import to_terms
 from oddsmith.encoding.response import Response
 from oddsmith.errors import SeparationError
 from oddsmith.fitting import diagnosis
+from oddsmith.fitting.aliasing import Aliases
 from oddsmith.fitting.start import Groundwork
 from oddsmith.model.estimate import Estimate, Matrices, Method, Penalty
+from oddsmith.native import Floats
 from oddsmith.notes import Note
 from oddsmith.solver.algebra import in_each_class, square
 from oddsmith.solver.objective import Problem
@@ -25,6 +30,32 @@ _WEAK_PRIOR = (
 )
 
 
+class Facts(Struct, frozen=True):
+    """What is known of the rows before there is an estimate."""
+
+    encoding: Encoding
+    aliases: Aliases
+    null_log_likelihood: float
+    n_rows: int
+    class_totals: Floats
+    state_counts: Floats
+    null_shares: Mapping[str, float]
+    thin_states: list[str]
+
+    def kept(self) -> list[int]:
+        aliased = set(self.aliases.slots)
+        return [slot for slot in self.encoding.term_slots() if slot not in aliased]
+
+
+class Plan(Struct, frozen=True):
+    """Which estimate to take."""
+
+    problem: Problem
+    #: The aliased slots that it leaves out.
+    dropped: list[int]
+    penalty: Penalty | None = None
+
+
 def estimate(
     ground: Groundwork,
     response: Response,
@@ -32,122 +63,142 @@ def estimate(
     penalty: Penalty | None,
     notes: list[Note],
 ) -> tuple[Estimate, Matrices]:
+    facts = Facts(
+        ground.encoding,
+        ground.aliases,
+        ground.null_log_likelihood,
+        ground.n_rows,
+        ground.design.class_totals,
+        ground.state_counts,
+        ground.null_shares,
+        ground.thin_states,
+    )
+
+    def solved(plan: Plan) -> tuple[Estimate, Matrices]:
+        if ground.basis is None or plan.problem.precision is not None:
+            return result_of(facts, plan, solve(ground.design, plan.problem, ground.start), notes)
+        return result_of(facts, plan, ground.basis.solve(plan.problem), notes)
+
     if penalty is not None and penalty.strength > 0:
-        message = (
-            f"A ridge penalty of strength {penalty.strength:g} shrinks the estimates toward zero, "
-            "so they have no p-values."
-        )
-        notes.append(Note("penalty", (), message))
-        return _with_prior(ground, penalty, [], notes)
+        return solved(penalised(facts, penalty, notes))
     if diagnosis.is_too_wide(ground):
-        cause = (
-            f"There are {len(ground.candidates):,} terms, more than the rows can identify, so "
-            "there is always separation."
-        )
+        cause = too_wide_cause(facts)
         if method == "ml":
             raise SeparationError(f"{cause} No maximum exists. Use method='auto', or fewer inputs.")
         if method == "auto":
-            notes.append(Note("prior", tuple(ground.encoding.by_name), f"{cause} {_WEAK_PRIOR}"))
-            return _with_prior(ground, None, [], notes)
+            return solved(weak_prior(facts, cause, tuple(ground.encoding.by_name), [], notes))
 
-    aliased = set(ground.aliases.slots)
-    kept = [slot for slot in ground.candidates if slot not in aliased]
     if method == "firth":
-        return _unpenalised(ground, kept, True, notes)
+        return solved(unpenalised(facts, firth=True))
     found = diagnosis.evident_separation(ground, response)
     if found is None:
         try:
-            return _unpenalised(ground, kept, False, notes)
+            return solved(unpenalised(facts))
         except Separated as separated:
-            found = diagnosis.explain_separation(ground, kept, separated)
+            found = diagnosis.explain_separation(ground, facts.kept(), separated)
     if method == "ml":
         raise SeparationError(
             f"{found.cause} Maximum likelihood has no finite answer. Use method='auto' or "
             "'firth', or leave the column out."
         )
+    return solved(for_separation(facts, found, response, notes))
+
+
+def too_wide_cause(facts: Facts) -> str:
+    return (
+        f"There are {len(facts.encoding.term_slots()):,} terms, more than the rows can identify, "
+        "so there is always separation."
+    )
+
+
+def for_separation(
+    facts: Facts, found: diagnosis.Separation, response: Response, notes: list[Note]
+) -> Plan:
     notes += found.leak_notes(response.target.name)
-    slots, layout = ground.encoding.slots, ground.design.layout
-    state_terms = sum(slot >= layout.n_dense for slot in kept)
-    if state_terms > max(FEW_STATE_TERMS, ground.design.class_totals.min() / CASES_PER_STATE_TERM):
+    state_terms = sum(slot >= facts.encoding.layout.n_dense for slot in facts.kept())
+    if state_terms > max(FEW_STATE_TERMS, facts.class_totals.min() / CASES_PER_STATE_TERM):
         reason = (
             f"Firth's estimate overstates rare classes with as many as {state_terms:,} state terms."
         )
-        notes.append(Note("prior", found.columns, f"{found.cause} {reason} {_WEAK_PRIOR}"))
-        # The prior covers every state, but a number that repeats others would count twice.
-        repeats = [
-            s for s in ground.aliases.slots if s < layout.n_dense and slots[s][0].role == "value"
-        ]
-        return _with_prior(ground, None, repeats, notes)
+        return weak_prior(facts, f"{found.cause} {reason}", found.columns, repeats(facts), notes)
     message = f"{found.cause} Maximum likelihood has no finite answer, so Firth's method is used."
     notes.append(Note("separation", found.columns, message))
-    return _unpenalised(ground, kept, True, notes)
+    return unpenalised(facts, firth=True)
 
 
-def _unpenalised(
-    ground: Groundwork, kept: list[int], firth: bool, notes: list[Note]
-) -> tuple[Estimate, Matrices]:
-    problem, basis = Problem(np.array(kept), firth=firth), ground.basis
-    solution = (
-        solve(ground.design, problem, ground.start) if basis is None else basis.solve(problem)
+def repeats(facts: Facts) -> list[int]:
+    """A prior covers every state, but a number that repeats others would count twice."""
+    slots, n_dense = facts.encoding.slots, facts.encoding.layout.n_dense
+    return [s for s in facts.aliases.slots if s < n_dense and slots[s][0].role == "value"]
+
+
+def unpenalised(facts: Facts, firth: bool = False) -> Plan:
+    return Plan(Problem(np.array(facts.kept()), firth=firth), facts.aliases.slots)
+
+
+def penalised(facts: Facts, penalty: Penalty, notes: list[Note]) -> Plan:
+    message = (
+        f"A ridge penalty of strength {penalty.strength:g} shrinks the estimates toward zero, "
+        "so they have no p-values."
     )
-    notes += diagnosis.alias_notes(ground, ground.aliases.slots)
-    return _result(ground, solution, "firth" if firth else "ml", None, kept, ground.aliases.slots)
+    notes.append(Note("penalty", (), message))
+    precision = np.array(facts.encoding.variances(facts.null_shares))
+    precision *= penalty.strength * sum(facts.class_totals.tolist())
+    return Plan(_with_prior(facts.encoding, precision, []), [], penalty)
 
 
-def _with_prior(
-    ground: Groundwork, penalty: Penalty | None, dropped: list[int], notes: list[Note]
-) -> tuple[Estimate, Matrices]:
-    active = [slot for slot in ground.encoding.symmetric_slots() if slot not in dropped]
-    precision = ground.start.scales**2
-    if penalty is not None:
-        precision = np.array(ground.encoding.variances(ground.null_shares))
-        precision *= penalty.strength * ground.design.total
+def weak_prior(
+    facts: Facts, cause: str, columns: tuple[str, ...], dropped: list[int], notes: list[Note]
+) -> Plan:
+    notes.append(Note("prior", columns, f"{cause} {_WEAK_PRIOR}"))
+    precision = np.array(facts.encoding.scales()) ** 2
+    return Plan(_with_prior(facts.encoding, precision, dropped), dropped)
+
+
+def _with_prior(encoding: Encoding, precision: Floats, dropped: list[int]) -> Problem:
+    active = [slot for slot in encoding.symmetric_slots() if slot not in dropped]
     precision[0] = 0.0
-    solution = solve(ground.design, Problem(np.array(active), precision[active]), ground.start)
-    notes += diagnosis.alias_notes(ground, dropped)
-    return _result(ground, solution, "penalized", penalty, active, dropped)
+    return Problem(np.array(active), precision[active])
 
 
-def _result(
-    ground: Groundwork,
-    solution: Solution,
-    method: Method,
-    penalty: Penalty | None,
-    active: list[int],
-    dropped: list[int],
+def result_of(
+    facts: Facts, plan: Plan, solution: Solution, notes: list[Note]
 ) -> tuple[Estimate, Matrices]:
-    encoding, gone = ground.encoding, set(dropped)
-    terms = encoding.in_reading_order([slot for slot in ground.candidates if slot not in gone])
-    aliases = ground.aliases.vectors
-    if len(dropped) < len(ground.aliases.slots):
-        aliases = aliases[:, [slot in gone for slot in ground.aliases.slots]]
+    encoding, gone, active = facts.encoding, set(plan.dropped), plan.problem.active.tolist()
+    notes += diagnosis.alias_notes(encoding, facts.aliases, plan.dropped)
+    terms = encoding.in_reading_order([slot for slot in encoding.term_slots() if slot not in gone])
+    aliases = facts.aliases.vectors
+    if len(gone) < len(facts.aliases.slots):
+        aliases = aliases[:, [slot in gone for slot in facts.aliases.slots]]
     to_raw = to_terms(encoding, active, terms, aliases)
     weights, size = solution.weights.take(active, axis=1), len(active)
     own = [solution.covariance[k : k + size, k : k + size] for k in range(0, weights.size, size)]
     variances = [(to_raw * (to_raw @ covariance)).sum(axis=1) for covariance in own]
+    method: Method = "firth" if plan.problem.firth else "ml"
     n_parameters = float(weights.size)
-    if method == "penalized":
-        free = in_each_class(np.array(active), len(weights), encoding.layout.n_slots)
+    if plan.problem.precision is not None:
+        method = "penalized"
+        free = in_each_class(plan.problem.active, len(weights), encoding.layout.n_slots)
         n_parameters = float(np.vdot(solution.covariance, square(solution.information, free)))
     result = Estimate(
         method=method,
-        penalty=penalty,
+        penalty=plan.penalty,
         active=active,
         weights=weights,
         terms=terms,
         coefficients=(to_raw @ weights.T).T,
         standard_errors=np.sqrt(variances),
         log_likelihood=solution.log_likelihood,
-        null_log_likelihood=ground.null_log_likelihood,
+        null_log_likelihood=facts.null_log_likelihood,
         n_parameters=n_parameters,
-        n_rows=ground.n_rows,
-        class_totals=ground.design.class_totals,
+        n_rows=facts.n_rows,
+        class_totals=facts.class_totals,
     )
     return result, Matrices(
         solution.covariance,
         solution.information,
         solution.score,
-        ground.state_counts,
+        facts.state_counts,
         aliases,
-        ground.thin_states,
+        facts.thin_states,
     )

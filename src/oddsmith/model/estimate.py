@@ -10,7 +10,7 @@ from msgspec import Struct
 from oddsmith.errors import DataError
 from oddsmith.native import Floats
 
-Method: TypeAlias = Literal["ml", "firth", "penalized"]
+Method: TypeAlias = Literal["ml", "firth", "penalized", "merged"]
 
 
 @dataclass(frozen=True)
@@ -51,6 +51,12 @@ class Estimate(Struct, frozen=True):
     n_parameters: float
     n_rows: int
     class_totals: Floats
+    #: A merged estimate that is under a prior. Its method does not say so.
+    merged_with_prior: bool = False
+
+    @property
+    def is_shrunk(self) -> bool:
+        return self.method == "penalized" or self.merged_with_prior
 
 
 class Matrices(Struct, frozen=True):

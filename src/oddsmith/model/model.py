@@ -117,7 +117,7 @@ class Model:
 
     @cached_property
     def covariance(self) -> Floats:
-        matrices, estimate = self._whole("The covariance"), self.estimate
+        matrices, estimate = self.whole("The covariance"), self.estimate
         with single_threaded_blas:
             to_raw = to_terms(self.encoding, estimate.active, estimate.terms, matrices.aliases)
             return _read_only(each_class(to_raw, matrices.covariance))
@@ -125,7 +125,7 @@ class Model:
     @cached_property
     def hessian(self) -> Floats:
         """The log-likelihood's own second derivative: negative, and without any penalty."""
-        matrices, terms = self._whole("The Hessian"), self.estimate.terms
+        matrices, terms = self.whole("The Hessian"), self.estimate.terms
         free = in_each_class(np.array(terms), self.n_classes - 1, self.encoding.layout.n_slots)
         information = square(matrices.information, free)
         with single_threaded_blas:
@@ -136,7 +136,7 @@ class Model:
 
     @property
     def log_likelihood(self) -> float:
-        """Without the combinatorial constant, and without any penalty."""
+        """Without the combinatorial constant or any penalty. A merged model's is approximate."""
         return self.estimate.log_likelihood
 
     @property
@@ -151,7 +151,7 @@ class Model:
         statistic = 2 * (self.log_likelihood - self.null_log_likelihood)
         df = (self.n_classes - 1) * (self.n_coefficients - self.encoding.intercept)
         p_value = float(chdtrc(df, max(statistic, 0.0))) if df else 1.0
-        return LikelihoodRatio(statistic, df, None if self.method == "penalized" else p_value)
+        return LikelihoodRatio(statistic, df, None if self.estimate.is_shrunk else p_value)
 
     @property
     def aic(self) -> float:
@@ -186,9 +186,7 @@ class Model:
         estimate, error = self.coefficients.ravel(), self.standard_errors.ravel()
         z, half_width = estimate / error, _quantile(level) * error
         lower, upper = estimate - half_width, estimate + half_width
-        withheld = (
-            pl.Series([None] * len(z), dtype=pl.Float64) if self.method == "penalized" else None
-        )
+        withheld = pl.Series([None] * len(z), dtype=pl.Float64) if self.estimate.is_shrunk else None
         modelled = [self.classes[k] for k in self.response.solver_order[1:]]
         return pl.DataFrame(
             {
@@ -249,7 +247,7 @@ class Model:
 
         if method not in ("delta", "imsl"):
             raise DataError(f"`method` is 'delta' or 'imsl', not {method!r}.")
-        z, matrices = _quantile(level), self._whole("A prediction interval")
+        z, matrices = _quantile(level), self.whole("A prediction interval")
         with single_threaded_blas:
             covariance = each_class(self.scorer.to_slots, matrices.covariance)
         limits = Limits(self.encoding.layout, self.scorer.weights, covariance, z, method)
@@ -279,7 +277,7 @@ class Model:
     def _parts(self, matrices: Matrices | None) -> storage.Parts:
         return storage.Parts(self.encoding, self.response, self.estimate, matrices, self.notes)
 
-    def _whole(self, purpose: str) -> Matrices:
+    def whole(self, purpose: str) -> Matrices:
         if self.matrices is None and math.isnan(self.estimate.n_parameters):
             raise DataError(f"{purpose} needs a model from `fit`. `mine` keeps no Hessian.")
         if self.matrices is None:

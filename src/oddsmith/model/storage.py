@@ -15,7 +15,9 @@ from oddsmith.model.envelope import MODEL, Packed, check_encoding, check_seal, s
 from oddsmith.model.estimate import Estimate, Matrices, Method, Penalty
 from oddsmith.notes import Note
 
-VERSION = 2
+VERSION = 3
+#: Only a merged model needs the newest version. Others keep one that earlier releases can open.
+_UNMERGED_VERSION = 2
 
 
 class Parts(NamedTuple):
@@ -44,7 +46,7 @@ class _Matrices(Struct):
     aliases: Packed
 
 
-class _Document(Struct):
+class _Document(Struct, omit_defaults=True):
     format: str
     version: int
     method: Method
@@ -61,6 +63,7 @@ class _Document(Struct):
     active_slots: list[int]
     weights: Packed
     matrices: _Matrices | None
+    merged_with_prior: bool = False
 
 
 def write(path: str | os.PathLike[str], parts: Parts) -> None:
@@ -89,7 +92,7 @@ def encode(parts: Parts) -> bytes:
         )
     document = _Document(
         MODEL,
-        VERSION,
+        VERSION if estimate.method == "merged" else _UNMERGED_VERSION,
         estimate.method,
         estimate.penalty,
         notes,
@@ -104,6 +107,7 @@ def encode(parts: Parts) -> bytes:
         estimate.active,
         Packed.of(estimate.weights),
         packed,
+        estimate.merged_with_prior,
     )
     return sealed(document)
 
@@ -151,6 +155,7 @@ def _parts(document: _Document) -> Parts:
         n_parameters=math.nan if document.n_parameters is None else document.n_parameters,
         n_rows=document.n_rows,
         class_totals=np.array(document.class_totals),
+        merged_with_prior=document.merged_with_prior,
     )
     matrices = None
     if packed is not None:

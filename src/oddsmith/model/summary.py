@@ -17,6 +17,7 @@ _METHODS = {
     "ml": "maximum likelihood",
     "firth": "Firth's bias-reduced likelihood",
     "penalized": "penalized likelihood",
+    "merged": "merged from parts",
 }
 _HEADINGS = ["Term", "Estimate", "Std. error", "z", "p", "Odds ratio", "95% limits"]
 
@@ -78,8 +79,9 @@ def summarise(
         legend += " An item of a nested table compares with its absence."
 
     null = estimate.null_log_likelihood
+    value = f"{estimate.log_likelihood:,.3f}" + (", approximate" * (estimate.method == "merged"))
     measures = [
-        ("Log-likelihood", f"{estimate.log_likelihood:,.3f} (with no inputs {null:,.3f})"),
+        ("Log-likelihood", f"{value} (with no inputs {null:,.3f})"),
         ("McFadden's R2", f"{1 - estimate.log_likelihood / null:.4f}" if null else "undefined"),
     ]
     if not math.isnan(aic):

@@ -1,0 +1,114 @@
+"""The commands that combine models."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+from cyclopts import Parameter
+
+import oddsmith
+from oddsmith.cli.commands import app
+from oddsmith.cli.options import Names, Output, names, split
+
+
+@app.command(sort_key=5)
+def merge(
+    *models: Annotated[str, Parameter(required=True)],
+    output: Output = None,
+    method: Literal["corrected", "hessian"] = "corrected",
+    penalty: float | None = None,
+    scoring_only: bool = False,
+) -> None:
+    """Combine models that were fitted to different rows, and print the summary.
+
+    Parameters
+    ----------
+    models
+        Saved models with the same target and columns.
+    output
+        Where to save the merged model, as JSON. It may be one of the models.
+    method
+        With hessian, IMSL's formula is used, which is biased toward zero.
+    penalty
+        The strength of a ridge penalty. The models' own are not carried over.
+    scoring_only
+        Save the model without its matrices. It cannot then be merged or updated.
+    """
+    from oddsmith.tables.sources import paths_of
+
+    paths = paths_of(models)
+    _refuse_losing_matrices(output, paths, scoring_only)
+    _finish(oddsmith.merge(paths, method, penalty=_penalty(penalty)), output, scoring_only)
+
+
+@app.command(sort_key=6)
+def update(
+    model: Path,
+    /,
+    *data: Annotated[str, Parameter(required=True)],
+    output: Output = None,
+    target: Annotated[str | None, Parameter(name=["--target", "-t"])] = None,
+    weights: str | None = None,
+    offset: str | None = None,
+    rename: Names = None,
+    nested: list[str] | None = None,
+    penalty: float | None = None,
+    scoring_only: bool = False,
+) -> None:
+    """Add rows to a model without reading its old ones, and print the summary.
+
+    Parameters
+    ----------
+    model
+        A saved model.
+    data
+        The files of new rows.
+    output
+        Where to save the updated model, as JSON. It may be the model itself.
+    target
+        The column of classes, if it is not named as in training.
+    weights
+        The column of frequency weights, likewise.
+    offset
+        The column of offsets, likewise.
+    rename
+        Columns that training knew by another name, each as HERE=TRAINING.
+    nested
+        The rows of a nested table, as NAME=FILE.
+    penalty
+        The strength of a ridge penalty. The model's own is not carried over.
+    scoring_only
+        Save the model without its matrices. It cannot then be merged or updated.
+    """
+    from oddsmith.cli.output import refuse_overwriting
+
+    children = dict(split(item, "=", "--nested", "NAME=FILE") for item in nested or ())
+    renamed = dict(split(item, "=", "--rename", "HERE=TRAINING") for item in names(rename))
+    refuse_overwriting(output, [*data, *children.values()])
+    _refuse_losing_matrices(output, [model], scoring_only)
+    updated = oddsmith.update(
+        model,
+        oddsmith.Cases(data, children, rename=renamed),
+        target=target,
+        weights=weights,
+        offset=offset,
+        penalty=_penalty(penalty),
+    )
+    _finish(updated, output, scoring_only)
+
+
+def _refuse_losing_matrices(output: Path | None, models: list[Path], scoring_only: bool) -> None:
+    """A model may take the place of one that it was made from, unless it keeps less."""
+    from oddsmith.cli.output import refuse_overwriting
+
+    if scoring_only:
+        refuse_overwriting(output, list(map(str, models)))
+
+
+def _penalty(strength: float | None) -> "oddsmith.Penalty | None":
+    return None if strength is None else oddsmith.Penalty(strength)
+
+
+def _finish(model: "oddsmith.Model", output: Path | None, scoring_only: bool) -> None:
+    if output is not None:
+        model.save(output, scoring_only=scoring_only)
+    print(model)

@@ -1,0 +1,1 @@
+"""Combining models that were fitted apart, and adding rows to a model."""

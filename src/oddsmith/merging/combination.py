@@ -1,0 +1,74 @@
+"""`merge`: one model from several that were fitted apart."""
+
+import os
+from collections.abc import Iterable
+from itertools import pairwise
+from typing import Literal
+
+from oddsmith.errors import DataError, warn
+from oddsmith.merging.evidence import Summary
+from oddsmith.merging.pooling import Pool
+from oddsmith.merging.shards import all_opened, check_penalty
+from oddsmith.merging.targets import united_response
+from oddsmith.merging.union import Union
+from oddsmith.model.estimate import Penalty
+from oddsmith.model.model import Model
+from oddsmith.notes import Note
+from oddsmith.partitions import single_threaded_blas
+
+_HOW = {
+    "corrected": "The estimates come close to one fit of all the rows",
+    "hessian": "The estimates are IMSL's Hessian-weighted mean, which is biased toward zero",
+}
+
+
+def merge(
+    models: Iterable[Model | str | os.PathLike[str]] | str | os.PathLike[str],
+    method: Literal["corrected", "hessian"] = "corrected",
+    *,
+    penalty: Penalty | None = None,
+) -> Model:
+    """Combine models that were fitted to different rows, without reading those rows again.
+
+    Where all the rows can be read, `fit` is exact. This comes close to it.
+
+    Parameters
+    ----------
+    models
+        Models from `fit`, `merge` or `update`, the paths of saved ones, or a glob. Their order
+        does not matter. Columns, states and classes are matched by name.
+    method
+        "corrected" allows for the curve of each state's likelihood. "hessian" is IMSL's
+        formula, which is biased toward zero and can give a rare state the wrong sign.
+    penalty
+        A ridge penalty for the result. The models' own penalties are not carried over.
+    """
+    if method not in ("corrected", "hessian"):
+        raise DataError(f"`method` is 'corrected' or 'hessian', not {method!r}.")
+    check_penalty(penalty)
+    if penalty is not None and method == "hessian":
+        raise DataError("A penalty cannot be combined with method='hessian'. Pass one of them.")
+    parts = all_opened(models)
+    if len(parts) == 1 and penalty is None:
+        return parts[0].model
+    message = (
+        f"Merged from {len(parts):,} models. {_HOW[method]}, and the log-likelihood is approximate."
+    )
+    notes = [Note("merged", (), message)]
+    if twins := [(a, b) for a, b in pairwise(parts) if a.digest() == b.digest()]:
+        first, second = (part.shard.label for part in twins[0])
+        message = (
+            f"The same model is given twice, as {first} and {second}, so its rows count twice."
+        )
+        notes.append(Note("repeated", (), message))
+        warn(message)
+
+    response, orders = united_response(parts)
+    union = Union([part.shard for part in parts], len(response.classes), notes)
+    with single_threaded_blas:
+        summaries = [
+            Summary(part, union.to_shard(index, part.model.encoding), order)
+            for index, (part, order) in enumerate(zip(parts, orders, strict=True))
+        ]
+        pool = Pool(union, response, summaries)
+        return pool.by_hessian() if method == "hessian" else pool.corrected(penalty)

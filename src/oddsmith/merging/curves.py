@@ -1,0 +1,113 @@
+"""A model's loss away from its estimate, without its rows. It is the quadratic, twice corrected.
+
+1. A step d changes a group's expected counts S by H d at first, but they cannot pass 0 or the
+   group's size n. So with r = H d / S they follow n * softmax(log(S / n) + r), which starts with
+   that slope and keeps those limits. Its integral, the group's *curve*, takes the place of the
+   group's part of the quadratic.
+
+2. Logits that spread out put more rows near 0 or 1, so the information falls. For normal logits,
+   the mean of softplus is close to t * softplus(mean / t), where t squared is linear in their
+   variance. So the loss is divided by that t, the *stretch*. This is what undoes the shrinkage of
+   slopes in IMSL's formula. A group whose rows are alike has no spread, and is not stretched.
+
+One far-out row can make a small group's curve so flat that nothing would hold its weight within
+a hundred logits. A *tether*, in the fourth power of the step, holds such groups and no others.
+"""
+
+import math
+
+import numpy as np
+
+from oddsmith.encoding.encoding import Encoding
+from oddsmith.merging.groups import Expansion, Groups, with_reference
+from oddsmith.native import Floats
+from oddsmith.solver.likelihood import Derivatives
+
+_TETHER = 3.0  # logits
+
+
+class Curves:
+    """Losses leave out the value and the slope at the estimate. `trust` scales both corrections."""
+
+    def __init__(self, encoding: Encoding, at: Expansion) -> None:
+        groups, weights = Groups(encoding, at), at.weights.ravel()
+        self.information, self.slopes, self.shares = at.information, groups.slopes, groups.shares()
+        self.to_moves = with_reference(len(at.weights)) / groups.expected[:, :, None]
+        likeness = groups.likeness()
+        sizes, spreads = groups.expected.sum(axis=1) / likeness, np.maximum(1 - likeness**2, 0)
+        self.amounts = sizes * groups.counted_once(np.ones(len(sizes)))
+        alike = np.maximum(1 - spreads / spreads[0], 0) if spreads[0] else 0 * spreads
+        self.unstretched = sizes * groups.counted_once(alike)
+        held = np.minimum(groups.expected.min(axis=1), 1) * np.maximum(1 - likeness, 0) ** 4
+        self.tethers = held / (_TETHER * likeness) ** 4
+        #: Half the gradient of the logits' sum of squares about their mean.
+        self.widening = at.information @ weights - groups.logits[0] @ self.slopes[0]
+        # An offset spreads the logits without the weights, so the ratio needs its upper bound.
+        squares, bound = float(self.widening @ weights), 1 / groups.variances[0].sum()
+        self.stiffness = min(spreads[0] / squares, bound) if squares > 0 else 0.0
+
+    def at(self, step: Floats, trust: float) -> Derivatives:
+        moves, shares, curves = self._after(step)
+        amounts, unstretched = trust * self.amounts, trust * self.unstretched
+        gains, change = shares - self.shares, self.information @ step.ravel()
+        # What is stretched: the quadratic, with curves in place of its groups, less the alike.
+        loss = 0.5 * (step.ravel() @ change - amounts @ (self.shares * moves**2).sum(axis=1))
+        loss += (amounts - unstretched) @ curves
+        gradient = change + self._gradient(
+            (amounts - unstretched)[:, None] * gains - amounts[:, None] * self.shares * moves
+        )
+        stiffness, widened = trust * self.stiffness, float(self.widening @ step.ravel())
+        squared = 1 + 2 * stiffness * (widened + loss)
+        if not squared > 0:
+            return Derivatives(math.inf, 0 * step, self.information, 0.0)
+        stretch, rise = math.sqrt(squared), self.widening + gradient
+        loss = 2 * (widened + loss) / (1 + stretch) - widened + 0.5 * stiffness * widened**2
+        gradient = rise / stretch + (stiffness * widened - 1) * self.widening
+        squares, tethers = (moves**2).sum(axis=1), trust * self.tethers
+        taut = 4 * tethers * squares
+        gradient += self._gradient(unstretched[:, None] * gains + taut[:, None] * moves)
+        information = self.information / stretch + self._information(
+            ((amounts - unstretched) / stretch + unstretched)[:, None, None] * _covariances(shares)
+            - (amounts / stretch)[:, None, None] * _covariances(self.shares)
+            + taut[:, None, None] * np.eye(moves.shape[1])
+            + 8 * tethers[:, None, None] * moves[:, :, None] * moves[:, None, :]
+        )
+        sides = np.array([self.widening, rise])
+        information += sides.T * [stiffness, -stiffness / stretch**3] @ sides
+        loss += unstretched @ curves + tethers @ squares**2
+        return Derivatives(float(loss), gradient.reshape(step.shape), information, 0.0)
+
+    def firth(self, step: Floats, covariance: Floats, trust: float) -> Derivatives:
+        """As `firth_derivatives`, with each group for a row, and the stretch to first order."""
+        _, shares, _ = self._after(step)
+        flat = self.slopes.reshape(-1, len(covariance))
+        among = (flat @ covariance).reshape(self.slopes.shape) @ self.slopes.swapaxes(1, 2)
+        centred = self.to_moves - shares[:, None, :] @ self.to_moves
+        parts = trust * shares * ((centred @ among) * centred).sum(axis=2)
+        leverages = parts.sum(axis=1)
+        gradient = self._gradient(self.amounts[:, None] * (leverages[:, None] * shares - parts))
+        stretched = trust * np.vdot(covariance, self.information) - self.unstretched @ leverages
+        gradient += self.stiffness * max(stretched, 0.0) * self.widening
+        made_up = np.maximum(self.amounts * leverages, 0)[:, None, None] * _covariances(shares)
+        return Derivatives(0.0, 0.5 * gradient.reshape(step.shape), self._information(made_up), 0.0)
+
+    def _after(self, step: Floats) -> tuple[Floats, Floats, Floats]:
+        """For each group: r, the shares of the classes, and the curve for one case."""
+        moves = np.matvec(self.to_moves, self.slopes @ step.ravel())
+        top = moves.max(axis=1, keepdims=True)
+        odds = self.shares * np.exp(moves - top)
+        totals = odds.sum(axis=1)
+        return moves, odds / totals[:, None], top[:, 0] + np.log(totals)
+
+    def _gradient(self, by_move: Floats) -> Floats:
+        flat = self.slopes.reshape(-1, self.slopes.shape[2])
+        return np.vecmat(by_move, self.to_moves).ravel() @ flat
+
+    def _information(self, by_moves: Floats) -> Floats:
+        flat = self.slopes.reshape(-1, self.slopes.shape[2])
+        middle = self.to_moves.swapaxes(1, 2) @ by_moves @ self.to_moves
+        return flat.T @ (middle @ self.slopes).reshape(flat.shape)
+
+
+def _covariances(shares: Floats) -> Floats:
+    return shares[:, :, None] * (np.eye(shares.shape[1]) - shares[:, None, :])

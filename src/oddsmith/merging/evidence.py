@@ -1,0 +1,153 @@
+"""The log-likelihood of each part, as a function of the united weights."""
+
+import operator
+from collections.abc import Iterable
+from functools import cached_property, reduce
+from typing import Protocol
+
+import numpy as np
+from msgspec import Struct
+from msgspec.structs import astuple, replace
+
+from oddsmith.encoding.maps import Matrix, each_class
+from oddsmith.merging.curves import Curves
+from oddsmith.merging.groups import Expansion, with_reference
+from oddsmith.merging.shards import Fitted
+from oddsmith.native import Floats
+from oddsmith.solver.design import Design
+from oddsmith.solver.likelihood import Derivatives, derivatives, firth_derivatives
+
+
+class Evidence(Protocol):
+    """`trust` is how much of its curves a summary is to use, from none to all."""
+
+    def at(self, weights: Floats, trust: float) -> Derivatives: ...
+
+    def firth(self, weights: Floats, covariance: Floats, trust: float) -> Derivatives: ...
+
+
+class Census(Struct, frozen=True):
+    """What a part's rows add up to, over the united slots."""
+
+    n_rows: int
+    #: (classes, slots): the cases of each class, for the constant and the states.
+    counts: Floats
+    #: The fewest rows that each slot may have, counted as far as 3.
+    fewest_rows: Floats
+    #: X'WX for some positive weights, which shows the aliases.
+    gram: Floats
+    null_log_likelihood: float
+
+    def __add__(self, other: "Census") -> "Census":
+        return Census(*map(operator.add, astuple(self), astuple(other)))
+
+
+class Rows(Struct, frozen=True):
+    """Rows that can be read, with their exact likelihood."""
+
+    design: Design
+
+    def at(self, weights: Floats, trust: float) -> Derivatives:
+        return derivatives(self.design, weights, True)
+
+    def firth(self, weights: Floats, covariance: Floats, trust: float) -> Derivatives:
+        return firth_derivatives(self.design, weights, covariance, True)
+
+
+class Summary:
+    """Rows that are gone, with what their model kept of them.
+
+    `to_own` maps the united weights to the model's slots, and `order` gives the place that each
+    united class has among the model's.
+    """
+
+    def __init__(self, fitted: Fitted, to_own: Matrix, order: list[int]) -> None:
+        self.fitted, self.to_own = fitted, to_own
+        self.own = _expansion(fitted, order)
+
+    def census(self) -> Census:
+        model, counts = self.fitted.model, self.own.counts
+        size, diagonal = counts.shape[1], self.own.information.diagonal()
+        rows = 3.0 * (diagonal[:size] > 0)
+        if thin := set(self.fitted.matrices.thin_states):
+            are_rows = model.response.type == "labels" and not model.response.has_weights
+            for slot in range(size):
+                if rows[slot] and model.encoding.name(slot) in thin:
+                    rows[slot] = max(1.0, are_rows * counts[:, slot].sum())
+        rows[0] = model.n_rows
+        return Census(
+            model.n_rows,
+            (self.to_own.T @ counts.T).T,
+            (self.to_own != 0).T @ rows,
+            each_class(self.to_own.T, self.own.information[:size, :size]),
+            model.null_log_likelihood,
+        )
+
+    def pull(self) -> tuple[Floats, Floats]:
+        """The information H, and H times the model's weights: the two sums of IMSL's formula."""
+        own = self.own
+        product = (own.information @ own.weights.ravel()).reshape(own.weights.shape)
+        return each_class(self.to_own.T, own.information), (self.to_own.T @ product.T).T
+
+    def at(self, weights: Floats, trust: float) -> Derivatives:
+        own, step = self.own, self._step(weights)
+        if trust:
+            sums = self.curves.at(step, trust)
+        else:
+            change = (own.information @ step.ravel()).reshape(step.shape)
+            sums = Derivatives(0.5 * float(np.vdot(step, change)), change, own.information, 0.0)
+        loss = sums.loss - float(np.vdot(step, own.score)) - own.log_likelihood
+        return self._united(replace(sums, loss=loss, gradient=sums.gradient - own.score))
+
+    def firth(self, weights: Floats, covariance: Floats, trust: float) -> Derivatives:
+        own = each_class(self.to_own, covariance)
+        return self._united(self.curves.firth(self._step(weights), own, trust))
+
+    @cached_property
+    def curves(self) -> Curves:
+        return Curves(self.fitted.model.encoding, self.own)
+
+    def _step(self, weights: Floats) -> Floats:
+        return (self.to_own @ weights.T).T - self.own.weights
+
+    def _united(self, own: Derivatives) -> Derivatives:
+        information = each_class(self.to_own.T, information_of(own))
+        return Derivatives(own.loss, (self.to_own.T @ own.gradient.T).T, information, 0.0)
+
+
+def information_of(sums: Derivatives) -> Floats:
+    assert sums.information is not None
+    return sums.information
+
+
+def added(parts: Iterable[Derivatives]) -> Derivatives:
+    return reduce(
+        lambda a, b: Derivatives(
+            a.loss + b.loss,
+            a.gradient + b.gradient,
+            information_of(a) + information_of(b),
+            max(a.worst, b.worst),
+        ),
+        parts,
+    )
+
+
+def _expansion(fitted: Fitted, order: list[int]) -> Expansion:
+    """With the classes in the given order, and measured from the first of them."""
+    estimate, matrices, layout = (
+        fitted.model.estimate,
+        fitted.matrices,
+        fitted.model.encoding.layout,
+    )
+    weights, counts = np.zeros((2, len(order), layout.n_slots))
+    weights[1:, estimate.active] = estimate.weights
+    counts[:, 0], counts[:, layout.states] = estimate.class_totals, matrices.state_counts
+    score, information = matrices.score, matrices.information
+    if order != sorted(order):
+        modelled = len(order) - 1
+        mixing = with_reference(modelled)[order[1:]]
+        blocks = information.reshape(modelled, layout.n_slots, modelled, layout.n_slots)
+        blocks = np.einsum("ka,aibj,mb->kimj", mixing, blocks, mixing, optimize=True)
+        score, information = mixing @ score, blocks.reshape(information.shape)
+    weights = weights[order[1:]] - weights[order[0]]
+    return Expansion(weights, estimate.log_likelihood, score, information, counts[order])

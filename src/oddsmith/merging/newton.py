@@ -1,0 +1,122 @@
+"""Newton's method on the sum of the parts' losses."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from msgspec import Struct
+
+from oddsmith.errors import SingularMatrixError
+from oddsmith.merging.evidence import Evidence, added, information_of
+from oddsmith.native import Floats
+from oddsmith.solver.algebra import Cholesky, in_each_class, square
+from oddsmith.solver.likelihood import Derivatives
+from oddsmith.solver.objective import Problem
+from oddsmith.solver.schedule import Solution
+
+#: In squared standard errors. A step this small is still taken.
+_SETTLED, _SETTLED_FIRTH = 1e-8, 1e-6
+_MOST_STEPS, _MOST_HALVINGS = 80, 25
+#: Half of what a Newton step gains on a quadratic. Firth's steps often overshoot.
+_ENOUGH = 0.25
+
+
+class _Point(Struct, frozen=True):
+    weights: Floats
+    sums: Derivatives
+    #: With the prior, and without Firth's penalty, whose slope is apart.
+    value: float
+    gradient: Floats
+    factor: Cholesky
+    firth_slope: Floats
+    step: Floats
+
+
+class Found(Struct, frozen=True):
+    solution: Solution
+    #: For each slot, how many times over its variance grew on the way. It shows divergence.
+    growth: Floats
+
+
+class Newton:
+    def __init__(
+        self, parts: Sequence[Evidence], problem: Problem, shape: tuple[int, int], trust: float
+    ) -> None:
+        self.parts, self.problem, self.shape, self.trust = parts, problem, shape, trust
+        self.free = in_each_class(problem.active, *shape)
+        self.prior: Any = 0.0
+        if problem.precision is not None:
+            among_classes = 2 * (np.eye(shape[0]) - 1 / (shape[0] + 1))  # as in `Objective`
+            self.prior = np.kron(among_classes, np.diag(problem.precision))
+
+    def solve(self, start: Floats) -> Found | None:
+        """None if no minimum is to be found from the start."""
+        point = self._at(start)
+        if point is None:
+            return None
+        variances = point.factor.inverse().diagonal().copy()
+        tolerance = _SETTLED_FIRTH if self.problem.firth else _SETTLED
+        for _ in range(_MOST_STEPS):
+            decrement = -float(point.step @ (point.gradient + point.firth_slope))
+            if decrement < max(tolerance, 1e-15 * abs(point.value)):
+                solution = self._solution(point)
+                growth = self._spread(solution.covariance.diagonal() / variances).max(axis=0)
+                return Found(solution, growth)
+            if (point := self._line_search(point, decrement)) is None:
+                break
+        return None
+
+    def _at(self, weights: Floats) -> _Point | None:
+        """None where the sum is not convex, which means that some curves are past their reach."""
+        sums = added(part.at(weights, self.trust) for part in self.parts)
+        position = weights.take(self.free)
+        pull = np.dot(self.prior, position)
+        value, gradient = sums.loss + 0.5 * float(pull @ position), sums.gradient.take(self.free)
+        curvature = square(information_of(sums), self.free) + self.prior
+        if not np.isfinite(value) or (factor := _factored(curvature)) is None:
+            return None
+        slope, stepper = np.zeros(len(position)), factor
+        if self.problem.firth:
+            covariance = np.zeros((weights.size, weights.size))
+            covariance[np.ix_(self.free, self.free)] = factor.inverse()
+            made_up = added(part.firth(weights, covariance, self.trust) for part in self.parts)
+            slope = made_up.gradient.take(self.free)
+            stepper = _factored(curvature + square(information_of(made_up), self.free)) or factor
+        step = -stepper.solve(gradient + pull + slope)
+        return _Point(weights, sums, value, gradient + pull, factor, slope, step)
+
+    def _line_search(self, start: _Point, decrement: float) -> _Point | None:
+        """A summary gives only the slope of Firth's penalty, so its change is a trapezium."""
+        step, noise = start.step, 1e-12 * abs(start.value)
+        for _ in range(_MOST_HALVINGS):
+            if (point := self._at(start.weights + self._spread(step))) is not None:
+                penalty = 0.5 * float((start.firth_slope + point.firth_slope) @ step)
+                is_safe = point.sums.worst <= 2 * start.sums.worst + 10
+                if is_safe and point.value + penalty <= start.value - _ENOUGH * decrement + noise:
+                    return point
+            step, decrement = step / 2, decrement / 2
+        return None
+
+    def _spread(self, values: Floats) -> Floats:
+        by_slot = np.zeros(self.shape)
+        by_slot.put(self.free, values)
+        return by_slot
+
+    def _solution(self, point: _Point) -> Solution:
+        sums, moves = point.sums, self._spread(point.step)
+        change = (information_of(sums) @ moves.ravel()).reshape(self.shape)
+        return Solution(
+            point.weights + moves,
+            point.factor.inverse(),
+            -sums.loss - float(np.vdot(moves, sums.gradient + 0.5 * change)),
+            -(sums.gradient + change),
+            information_of(sums),
+        )
+
+
+def _factored(matrix: Floats) -> Cholesky | None:
+    try:
+        factor = Cholesky(matrix)
+    except SingularMatrixError:
+        return None
+    return None if factor.damping else factor

@@ -1,0 +1,132 @@
+"""`update`: a model, with more rows."""
+
+import os
+from typing import Any
+
+import numpy as np
+from msgspec.structs import replace
+
+from oddsmith import progress
+from oddsmith.encoding.encoding import Encoding
+from oddsmith.encoding.response import Response
+from oddsmith.errors import DataError
+from oddsmith.merging.evidence import Census, Rows, Summary, information_of
+from oddsmith.merging.newton import Newton
+from oddsmith.merging.pooling import Pool
+from oddsmith.merging.rows import NewRows
+from oddsmith.merging.shards import check_penalty, opened
+from oddsmith.merging.union import Union
+from oddsmith.model.estimate import Penalty
+from oddsmith.model.model import Model
+from oddsmith.native import Floats
+from oddsmith.notes import Note, counted, names
+from oddsmith.partitions import single_threaded_blas
+from oddsmith.solver.design import class_counts
+from oddsmith.solver.objective import Problem
+
+_FAINT_PRIOR = 1e-6
+
+
+def update(
+    model: Model | str | os.PathLike[str],
+    data: Any,
+    *,
+    target: Any = None,
+    weights: Any = None,
+    offset: Any = None,
+    penalty: Penalty | None = None,
+) -> Model:
+    """A new model for the rows that `model` was fitted to, and those of `data`.
+
+    The old rows are not read: the model stands in for them, as in `merge`. The new rows count
+    with their exact likelihood. They may be few, lack a class, or bring new states and nulls.
+
+    Parameters
+    ----------
+    model
+        A model from `fit`, `merge` or `update`, or the path of a saved one.
+    data
+        Anything that `fit` takes, or `Cases` with the rows of nested tables.
+    target, weights, offset
+        Names or arrays. By default, the columns that training had. One number serves as every
+        row's weight or offset.
+    penalty
+        A ridge penalty for the result. The model's own is not carried over.
+    """
+    check_penalty(penalty)
+    old = opened(model, "the model")
+    response = old.model.response
+    given = _outcome_columns(response, target, weights, offset)
+    with progress.shown("Reading"), single_threaded_blas:
+        notes: list[Note] = []
+        new = NewRows(old.model, data, *given, notes)
+        message = (
+            f"A model of {counted(old.model.n_rows, 'row')} was updated with {new.n_rows:,} more. "
+            "The estimates come close to one fit of all the rows, and the log-likelihood is "
+            "approximate."
+        )
+        notes.insert(0, Note("merged", (), message))
+        union = Union([old.shard, new.shard], len(response.classes), notes)
+        encoding = union.encoding
+        _note_new_slots(old.model.encoding, encoding, notes)
+
+        progress.stage("Fitting the new rows")
+        rows = Rows(new.design(encoding))
+        census = _census(
+            rows, encoding, response, new.n_rows, new.rows_by_slot(encoding, rows.design)
+        )
+        to_old = union.to_shard(0, old.model.encoding)
+        summary = Summary(old, to_old, list(range(len(response.classes))))
+        totals = old.model.estimate.class_totals + rows.design.class_totals
+        shares = (totals / totals.sum())[np.argsort(response.solver_order)]
+        response = replace(response, target=replace(response.target, shares=tuple(shares.tolist())))
+        if weights is not None and not response.has_weights:
+            name = weights if isinstance(weights, str) else None
+            response = replace(response, weights=name, has_weights=True)
+        return Pool(union, response, [summary], (rows, census)).corrected(penalty)
+
+
+def _outcome_columns(
+    response: Response, target: Any, weights: Any, offset: Any
+) -> tuple[Any, Any, Any]:
+    target = response.as_target() if target is None else target
+    weights = response.weights if weights is None else weights
+    offset = response.offset if offset is None else offset
+    if target is None:
+        raise DataError("The model was fitted to an array. Pass `target=` for the new rows.")
+    if weights is None and response.has_weights:
+        raise DataError(
+            "The model was fitted with an array of weights. Pass `weights=` for the new rows, "
+            "or `weights=1` if each counts once."
+        )
+    if offset is None and response.has_offset:
+        raise DataError("The model was fitted with an offset. Pass `offset=` for the new rows.")
+    if offset is not None and not response.has_offset:
+        raise DataError("The model was fitted without an offset, so the new rows cannot have one.")
+    return target, weights, offset
+
+
+def _note_new_slots(old: Encoding, new: Encoding, notes: list[Note]) -> None:
+    known = {atom.label for atoms in old.atoms.values() for atom in atoms}
+    atoms = [a for name in old.atoms for a in new.atoms.get(name, ()) if a.label not in known]
+    if atoms:
+        columns = tuple({atom.column: 0 for atom in atoms})
+        notes.append(Note("new", columns, f"New in these rows: {names(a.label for a in atoms)}."))
+
+
+def _census(
+    rows: Rows, encoding: Encoding, response: Response, n_rows: int, rows_by_slot: Floats
+) -> Census:
+    design, layout = rows.design, encoding.layout
+    counts = np.zeros((design.n_classes, layout.n_slots))
+    counts[:, 0], counts[:, layout.states] = design.class_totals, class_counts(design)
+    zero = np.zeros((design.n_classes - 1, layout.n_slots))
+    sums = rows.at(zero, 1.0)
+    null = -sums.loss
+    if encoding.intercept and response.has_offset:
+        # The rows may lack a class, and then only a prior keeps its intercept finite.
+        problem = Problem(np.zeros(1, np.intp), np.full(1, _FAINT_PRIOR))
+        if found := Newton([rows], problem, zero.shape, 1.0).solve(zero):
+            null = found.solution.log_likelihood
+    gram = information_of(sums)[: layout.n_slots, : layout.n_slots]
+    return Census(n_rows, counts, rows_by_slot, gram, null)
