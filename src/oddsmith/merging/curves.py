@@ -23,7 +23,7 @@ from oddsmith.merging.groups import Expansion, Groups, with_reference
 from oddsmith.native import Floats
 from oddsmith.solver.likelihood import Derivatives
 
-_TETHER = 3.0  # logits
+_TETHER = 5.0  # logits
 
 
 class Curves:

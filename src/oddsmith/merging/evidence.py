@@ -14,6 +14,7 @@ from oddsmith.merging.curves import Curves
 from oddsmith.merging.groups import Expansion, with_reference
 from oddsmith.merging.shards import Fitted
 from oddsmith.native import Floats
+from oddsmith.solver.algebra import Cholesky, in_each_class, square
 from oddsmith.solver.design import Design
 from oddsmith.solver.likelihood import Derivatives, derivatives, firth_derivatives
 
@@ -100,8 +101,23 @@ class Summary:
         return self._united(replace(sums, loss=loss, gradient=sums.gradient - own.score))
 
     def firth(self, weights: Floats, covariance: Floats, trust: float) -> Derivatives:
-        own = each_class(self.to_own, covariance)
-        return self._united(self.curves.firth(self._step(weights), own, trust))
+        step, own = self._step(weights), each_class(self.to_own, covariance)
+        sums = self.curves.firth(step, own, trust)
+        if self._missed_slope is not None:  # It counts by this part's share of the information.
+            information = information_of(self.curves.at(step, trust))
+            sums.gradient[:] += (information @ (own @ self._missed_slope)).reshape(step.shape)
+        return self._united(sums)
+
+    @cached_property
+    def _missed_slope(self) -> Floats | None:
+        """At Firth's estimate the score is the penalty's true slope. The curves miss this of it."""
+        model, own = self.fitted.model, self.own
+        if model.method != "firth" and not any(note.kind == "separation" for note in model.notes):
+            return None
+        free = in_each_class(np.array(model.estimate.active), *own.weights.shape)
+        covariance = np.zeros(own.information.shape)
+        covariance[np.ix_(free, free)] = Cholesky(square(own.information, free)).inverse()
+        return (own.score - self.curves.firth(0 * own.weights, covariance, 1.0).gradient).ravel()
 
     @cached_property
     def curves(self) -> Curves:

@@ -52,9 +52,8 @@ class Groups:
         self._guess(slice(int(used[: members.n_counted].sum()), None))
 
         overlaps = np.einsum("ab,lmab->lm", whole.T @ whole, shared)[np.ix_(used, used)]
-        self._roots = np.sqrt(overlaps.diagonal())
-        correlations = overlaps / self._roots / self._roots[:, None]
-        self._overlap = Cholesky(correlations * correlations * correlations, _OVERLAP_DAMPING)
+        own_parts = overlaps / overlaps.diagonal()
+        self._overlap = Cholesky(own_parts * own_parts.T, _OVERLAP_DAMPING)
 
     def shares(self) -> Floats:
         return self.expected / self.expected.sum(axis=1, keepdims=True)
@@ -66,11 +65,11 @@ class Groups:
         return (self.variances / (self.shares() * rest)).max(axis=1)
 
     def counted_once(self, wanted: Floats) -> Floats:
-        """Factors for the groups' curves that give each group the wanted multiple of its own third
-        derivative, though its rows are in other groups too. If all want 1 and the columns are
+        """Factors for the groups' curves that together cover the wanted share of each group's
+        information, though its rows are in other groups too. If all want 1 and the columns are
         independent, they are 1 for each state, and 1 less the number of columns for all the rows.
         """
-        return self._roots * self._overlap.solve(wanted / self._roots)
+        return self._overlap.solve(wanted)
 
     def _guess(self, flags: slice) -> None:
         """A flag's classes were not counted, but its logits tell how it differs from all rows."""
