@@ -142,7 +142,7 @@ def added(parts: Iterable[Derivatives]) -> Derivatives:
             a.loss + b.loss,
             a.gradient + b.gradient,
             information_of(a) + information_of(b),
-            max(a.worst, b.worst),
+            0.0,
         ),
         parts,
     )

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from msgspec import Struct
 
+from oddsmith.encoding.encoding import Encoding
 from oddsmith.errors import SingularMatrixError
 from oddsmith.merging.evidence import Evidence, added, information_of
 from oddsmith.native import Floats
@@ -19,6 +20,8 @@ _SETTLED, _SETTLED_FIRTH = 1e-8, 1e-6
 _MOST_STEPS, _MOST_HALVINGS = 80, 25
 #: Half of what a Newton step gains on a quadratic. Firth's steps often overshoot.
 _ENOUGH = 0.25
+#: A step must not throw a rare state so far that it has no curvature left.
+_LONGEST_STEP, _COLLAPSE = 3.0, 30.0
 
 
 class _Point(Struct, frozen=True):
@@ -27,7 +30,7 @@ class _Point(Struct, frozen=True):
     #: With the prior, and without Firth's penalty, whose slope is apart.
     value: float
     gradient: Floats
-    factor: Cholesky
+    covariance: Floats
     firth_slope: Floats
     step: Floats
 
@@ -40,9 +43,19 @@ class Found(Struct, frozen=True):
 
 class Newton:
     def __init__(
-        self, parts: Sequence[Evidence], problem: Problem, shape: tuple[int, int], trust: float
+        self,
+        parts: Sequence[Evidence],
+        problem: Problem,
+        encoding: Encoding,
+        n_classes: int,
+        trust: float,
     ) -> None:
-        self.parts, self.problem, self.shape, self.trust = parts, problem, shape, trust
+        self.parts, self.problem, self.trust = parts, problem, trust
+        self.shape = shape = n_classes - 1, encoding.layout.n_slots
+        #: The weights that are in logits, unlike those of numbers.
+        is_flag = [all(atom.role != "value" for atom in slot) for slot in encoding.slots]
+        is_flag[0] = False
+        self.flags = np.tile(np.take(is_flag, problem.active), shape[0])
         self.free = in_each_class(problem.active, *shape)
         self.prior: Any = 0.0
         if problem.precision is not None:
@@ -54,7 +67,7 @@ class Newton:
         point = self._at(start)
         if point is None:
             return None
-        variances = point.factor.inverse().diagonal().copy()
+        variances = point.covariance.diagonal()
         tolerance = _SETTLED_FIRTH if self.problem.firth else _SETTLED
         for _ in range(_MOST_STEPS):
             decrement = -float(point.step @ (point.gradient + point.firth_slope))
@@ -75,23 +88,24 @@ class Newton:
         curvature = square(information_of(sums), self.free) + self.prior
         if not np.isfinite(value) or (factor := _factored(curvature)) is None:
             return None
-        slope, stepper = np.zeros(len(position)), factor
+        slope, stepper, inverse = np.zeros(len(position)), factor, factor.inverse()
         if self.problem.firth:
             covariance = np.zeros((weights.size, weights.size))
-            covariance[np.ix_(self.free, self.free)] = factor.inverse()
+            covariance[np.ix_(self.free, self.free)] = inverse
             made_up = added(part.firth(weights, covariance, self.trust) for part in self.parts)
             slope = made_up.gradient.take(self.free)
             stepper = _factored(curvature + square(information_of(made_up), self.free)) or factor
         step = -stepper.solve(gradient + pull + slope)
-        return _Point(weights, sums, value, gradient + pull, factor, slope, step)
+        return _Point(weights, sums, value, gradient + pull, inverse, slope, step)
 
     def _line_search(self, start: _Point, decrement: float) -> _Point | None:
         """A summary gives only the slope of Firth's penalty, so its change is a trapezium."""
-        step, noise = start.step, 1e-12 * abs(start.value)
+        cut = _LONGEST_STEP / np.abs(start.step[self.flags]).max(initial=_LONGEST_STEP)
+        step, decrement, noise = cut * start.step, cut * decrement, 1e-12 * abs(start.value)
         for _ in range(_MOST_HALVINGS):
             if (point := self._at(start.weights + self._spread(step))) is not None:
                 penalty = 0.5 * float((start.firth_slope + point.firth_slope) @ step)
-                is_safe = point.sums.worst <= 2 * start.sums.worst + 10
+                is_safe = (point.covariance.diagonal() < _COLLAPSE * start.covariance.diagonal()).all()
                 if is_safe and point.value + penalty <= start.value - _ENOUGH * decrement + noise:
                     return point
             step, decrement = step / 2, decrement / 2
@@ -107,7 +121,7 @@ class Newton:
         change = (information_of(sums) @ moves.ravel()).reshape(self.shape)
         return Solution(
             point.weights + moves,
-            point.factor.inverse(),
+            point.covariance,
             -sums.loss - float(np.vdot(moves, sums.gradient + 0.5 * change)),
             -(sums.gradient + change),
             information_of(sums),

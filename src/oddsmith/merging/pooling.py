@@ -190,7 +190,8 @@ class Pool:
     def _search(self, plan: Plan, trusts: Sequence[float]) -> Found | None:
         start = self._average(plan, _STEADYING)[0]
         for trust in trusts:
-            if found := Newton(self.parts, plan.problem, self.shape, trust).solve(start):
+            newton = Newton(self.parts, plan.problem, self.encoding, self.shape[0] + 1, trust)
+            if found := newton.solve(start):
                 if trust < _TRUSTS[1]:
                     message = (
                         "The parts differ too much for the whole correction, so the estimates "

@@ -126,7 +126,7 @@ def _census(
     if encoding.intercept and response.has_offset:
         # The rows may lack a class, and then only a prior keeps its intercept finite.
         problem = Problem(np.zeros(1, np.intp), np.full(1, _FAINT_PRIOR))
-        if found := Newton([rows], problem, zero.shape, 1.0).solve(zero):
+        if found := Newton([rows], problem, encoding, design.n_classes, 1.0).solve(zero):
             null = found.solution.log_likelihood
     gram = information_of(sums)[: layout.n_slots, : layout.n_slots]
     return Census(n_rows, counts, rows_by_slot, gram, null)
