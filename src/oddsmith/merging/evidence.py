@@ -112,7 +112,7 @@ class Summary:
     def _missed_slope(self) -> Floats | None:
         """At Firth's estimate the score is the penalty's true slope. The curves miss this of it."""
         model, own = self.fitted.model, self.own
-        if model.method != "firth" and not any(note.kind == "separation" for note in model.notes):
+        if model.method != "firth":
             return None
         free = in_each_class(np.array(model.estimate.active), *own.weights.shape)
         covariance = np.zeros(own.information.shape)
@@ -158,7 +158,9 @@ def _expansion(fitted: Fitted, order: list[int]) -> Expansion:
     weights, counts = np.zeros((2, len(order), layout.n_slots))
     weights[1:, estimate.active] = estimate.weights
     counts[:, 0], counts[:, layout.states] = estimate.class_totals, matrices.state_counts
-    score, information = matrices.score, matrices.information
+    score, information, value = matrices.score, matrices.information, estimate.log_likelihood
+    if matrices.anchor is not None:
+        weights[1:], value, score, information = astuple(matrices.anchor)
     if order != sorted(order):
         modelled = len(order) - 1
         mixing = with_reference(modelled)[order[1:]]
@@ -166,4 +168,4 @@ def _expansion(fitted: Fitted, order: list[int]) -> Expansion:
         blocks = np.einsum("ka,aibj,mb->kimj", mixing, blocks, mixing, optimize=True)
         score, information = mixing @ score, blocks.reshape(information.shape)
     weights = weights[order[1:]] - weights[order[0]]
-    return Expansion(weights, estimate.log_likelihood, score, information, counts[order])
+    return Expansion(weights, value, score, information, counts[order])

@@ -105,7 +105,9 @@ class Newton:
         for _ in range(_MOST_HALVINGS):
             if (point := self._at(start.weights + self._spread(step))) is not None:
                 penalty = 0.5 * float((start.firth_slope + point.firth_slope) @ step)
-                is_safe = (point.covariance.diagonal() < _COLLAPSE * start.covariance.diagonal()).all()
+                is_safe = (
+                    point.covariance.diagonal() < _COLLAPSE * start.covariance.diagonal()
+                ).all()
                 if is_safe and point.value + penalty <= start.value - _ENOUGH * decrement + noise:
                     return point
             step, decrement = step / 2, decrement / 2

@@ -14,11 +14,12 @@ from oddsmith.fitting.estimation import Facts, Plan
 from oddsmith.merging.evidence import Census, Evidence, Rows, Summary, added, information_of
 from oddsmith.merging.newton import Found, Newton
 from oddsmith.merging.union import Union
-from oddsmith.model.estimate import Penalty
+from oddsmith.model.estimate import Anchor, Penalty
 from oddsmith.model.model import Model
 from oddsmith.native import Floats
 from oddsmith.notes import Note, names
 from oddsmith.solver.algebra import Cholesky, in_each_class, square
+from oddsmith.solver.objective import Problem
 from oddsmith.solver.schedule import Solution
 from oddsmith.tables.table import loose
 
@@ -56,7 +57,7 @@ class Pool:
             )
         self._refuse_near_aliases()
         plan = estimation.unpenalised(self.facts)
-        weights, factor = self._average(plan, 0.0)
+        weights, factor = self._average(plan.problem, 0.0)
         if factor.damping:
             raise SingularMatrixError(
                 "The sum of the Hessians is singular. Leave out inputs that nearly repeat others."
@@ -81,7 +82,7 @@ class Pool:
         separation = self._counted_separation()
         if separation is None:
             plan = estimation.unpenalised(self.facts)
-            found = self._search(plan, _TRUSTS[:2])
+            found = self._search(plan.problem, _TRUSTS[:2])
             separation = self._hidden_separation(found)
             if separation is None:
                 return self._solved(plan, found)
@@ -172,14 +173,14 @@ class Pool:
         cause = f"There appears to be separation{' by ' * bool(columns)}{names(columns, 30)}."
         return diagnosis.Separation(cause, tuple(columns), leaks)
 
-    def _average(self, plan: Plan, ridge: float) -> tuple[Floats, Cholesky]:
+    def _average(self, problem: Problem, ridge: float) -> tuple[Floats, Cholesky]:
         """The models' weights, averaged by their information. The ridge is on standardised
         slots, and leaves at zero whatever no model has seen."""
         information, product = self.summaries[0].pull()
         for summary in self.summaries[1:]:
             own = summary.pull()
             information, product = information + own[0], product + own[1]
-        free = in_each_class(plan.problem.active, *self.shape)
+        free = in_each_class(problem.active, *self.shape)
         precision = ridge * np.array(self.encoding.scales()) ** 2
         precision[0] = 0.0
         added_ridge = np.diag(np.tile(precision, self.shape[0])[free])
@@ -187,10 +188,10 @@ class Pool:
         weights.put(free, factor.solve(product.take(free)))
         return weights, factor
 
-    def _search(self, plan: Plan, trusts: Sequence[float]) -> Found | None:
-        start = self._average(plan, _STEADYING)[0]
+    def _search(self, problem: Problem, trusts: Sequence[float]) -> Found | None:
+        start = self._average(problem, _STEADYING)[0]
         for trust in trusts:
-            newton = Newton(self.parts, plan.problem, self.encoding, self.shape[0] + 1, trust)
+            newton = Newton(self.parts, problem, self.encoding, self.shape[0] + 1, trust)
             if found := newton.solve(start):
                 if trust < _TRUSTS[1]:
                     message = (
@@ -202,14 +203,32 @@ class Pool:
         return None
 
     def _solved(self, plan: Plan, found: Found | None = None) -> Model:
-        if (found := found or self._search(plan, _TRUSTS)) is None:
+        if (found := found or self._search(plan.problem, _TRUSTS)) is None:
             raise ConvergenceError(
                 "Combining the parts did not converge. Look for extreme values among the inputs, "
                 "pass a penalty, or fit all the rows at once."
             )
         return self._model(plan, found.solution)
 
+    def _anchor(self, firth: Floats) -> Anchor | None:
+        """One odd row can take Firth's estimate for a rare state far out, where the state's other
+        rows leave no trace. Later merges start from an estimate under the weak prior instead."""
+        encoding = self.encoding
+        active = np.setdiff1d(encoding.symmetric_slots(), estimation.repeats(self.facts))
+        precision, sizes = np.array(encoding.scales()) ** 2, np.abs(firth).max(axis=0)
+        for slot, atoms in enumerate(encoding.slots):
+            if any(atom.role == "value" for atom in atoms):  # A number may have a large effect.
+                precision[slot] /= max(1.0, precision[slot] * sizes[slot] ** 2)
+        precision[0] = 0.0
+        found = self._search(Problem(active, precision[active]), _TRUSTS[:2])
+        if found is None:
+            return None
+        own = found.solution
+        return Anchor(own.weights, own.log_likelihood, own.score, own.information)
+
     def _model(self, plan: Plan, solution: Solution) -> Model:
         estimate, matrices = estimation.result_of(self.facts, plan, solution, self.notes)
+        if plan.problem.firth:
+            matrices = replace(matrices, anchor=self._anchor(solution.weights))
         estimate = replace(estimate, method="merged", merged_with_prior=estimate.is_shrunk)
         return Model(self.encoding, self.response, estimate, matrices, self.notes)

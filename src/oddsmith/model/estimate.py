@@ -59,6 +59,15 @@ class Estimate(Struct, frozen=True):
         return self.method == "penalized" or self.merged_with_prior
 
 
+class Anchor(Struct, frozen=True):
+    """The log-likelihood at other weights than the estimate's, over all slots."""
+
+    weights: Floats
+    log_likelihood: float
+    score: Floats
+    information: Floats
+
+
 class Matrices(Struct, frozen=True):
     """What inference and merging need beyond the estimate. These can reveal single rows."""
 
@@ -69,3 +78,5 @@ class Matrices(Struct, frozen=True):
     aliases: Floats  # (slots, dropped terms)
     #: The states whose one or two rows the matrices give away.
     thin_states: list[str]
+    #: Where a merged model is to be merged from, if its estimate is too far out for that.
+    anchor: Anchor | None = None

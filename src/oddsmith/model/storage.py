@@ -12,7 +12,7 @@ from oddsmith.encoding.encoding import Description, Encoding
 from oddsmith.encoding.response import Response
 from oddsmith.files import replacing
 from oddsmith.model.envelope import MODEL, Packed, check_encoding, check_seal, sealed, validating
-from oddsmith.model.estimate import Estimate, Matrices, Method, Penalty
+from oddsmith.model.estimate import Anchor, Estimate, Matrices, Method, Penalty
 from oddsmith.notes import Note
 
 VERSION = 3
@@ -37,13 +37,21 @@ class _Term(Struct):
     standard_error: list[float | None]
 
 
-class _Matrices(Struct):
+class _Anchor(Struct):
+    weights: Packed
+    log_likelihood: float
+    score: Packed
+    information: Packed
+
+
+class _Matrices(Struct, omit_defaults=True):
     thin_states: list[str]
     covariance: Packed
     information: Packed
     score: Packed
     state_counts: Packed
     aliases: Packed
+    anchor: _Anchor | None = None
 
 
 class _Document(Struct, omit_defaults=True):
@@ -90,6 +98,13 @@ def encode(parts: Parts) -> bytes:
             Packed.of(matrices.state_counts),
             Packed.of(matrices.aliases),
         )
+        if (anchor := matrices.anchor) is not None:
+            packed.anchor = _Anchor(
+                Packed.of(anchor.weights),
+                anchor.log_likelihood,
+                Packed.of(anchor.score),
+                Packed.of(anchor.information, symmetric=True),
+            )
     document = _Document(
         MODEL,
         VERSION if estimate.method == "merged" else _UNMERGED_VERSION,
@@ -140,6 +155,11 @@ def _check_sizes(parts: Parts) -> None:
         raise ValueError("its parts disagree")
 
 
+def _anchor(packed: _Anchor) -> Anchor:
+    score, information = packed.score.array(), packed.information.array()
+    return Anchor(packed.weights.array(), packed.log_likelihood, score, information)
+
+
 def _parts(document: _Document) -> Parts:
     terms, packed = document.coefficients, document.matrices
     estimate = Estimate(
@@ -166,5 +186,6 @@ def _parts(document: _Document) -> Parts:
             packed.state_counts.array(),
             packed.aliases.array(),
             packed.thin_states,
+            None if packed.anchor is None else _anchor(packed.anchor),
         )
     return Parts(Encoding(document.encoding), document.response, estimate, matrices, document.notes)
