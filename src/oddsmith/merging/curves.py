@@ -38,6 +38,8 @@ class Curves:
         self.amounts = sizes * groups.counted_once(np.ones(len(sizes)))
         alike = np.maximum(1 - spreads / spreads[0], 0) if spreads[0] else 0 * spreads
         self.unstretched = sizes * groups.counted_once(alike)
+        self.unstretched[0] += sizes[0]  # A common shift does not spread the logits.
+        self.size = sizes[0]
         held = np.minimum(groups.expected.min(axis=1), 1) * np.maximum(1 - likeness, 0) ** 4
         self.tethers = held / (_TETHER * likeness) ** 4
         #: Half the gradient of the logits' sum of squares about their mean.
@@ -51,30 +53,42 @@ class Curves:
         amounts, unstretched = trust * self.amounts, trust * self.unstretched
         gains, change = shares - self.shares, self.information @ step.ravel()
         # What is stretched: the quadratic, with curves in place of its groups, less the alike.
-        loss = 0.5 * (step.ravel() @ change - amounts @ (self.shares * moves**2).sum(axis=1))
-        loss += (amounts - unstretched) @ curves
-        gradient = change + self._gradient(
+        inner = 0.5 * (step.ravel() @ change - amounts @ (self.shares * moves**2).sum(axis=1))
+        inner += (amounts - unstretched) @ curves
+        rise = self.widening + change
+        rise += self._gradient(
             (amounts - unstretched)[:, None] * gains - amounts[:, None] * self.shares * moves
         )
         stiffness, widened = trust * self.stiffness, float(self.widening @ step.ravel())
-        squared = 1 + 2 * stiffness * (widened + loss)
-        if not squared > 0:
+        squared, linear = 1 + 2 * stiffness * (widened + inner), 1 + stiffness * widened
+        if not (squared > 0 and linear > 0):
             return Derivatives(math.inf, 0 * step, self.information, 0.0)
-        stretch, rise = math.sqrt(squared), self.widening + gradient
-        loss = 2 * (widened + loss) / (1 + stretch) - widened + 0.5 * stiffness * widened**2
-        gradient = rise / stretch + (stiffness * widened - 1) * self.widening
+        stretch = math.sqrt(squared)
+        loss = 2 * (widened + inner) / (1 + stretch) - widened + 0.5 * stiffness * widened**2
+        gradient = rise / stretch + (linear - 2) * self.widening
+
+        # The common shift is divided by the linear part of the stretch, which keeps it convex.
+        outer = unstretched.copy()
+        outer[0] += trust * self.size * (1 / linear - 1)
+        fall = trust * self.size * stiffness / linear**2
+        gradient -= fall * curves[0] * self.widening
+        sides = np.array([self.widening, rise, gains[0] @ self.to_moves[0] @ self.slopes[0]])
+        among = np.diag(
+            [stiffness * (1 + 2 * fall * curves[0] / linear), -stiffness / stretch**3, 0]
+        )
+        among[0, 2] = among[2, 0] = -fall
+
         squares, tethers = (moves**2).sum(axis=1), trust * self.tethers
         taut = 4 * tethers * squares
-        gradient += self._gradient(unstretched[:, None] * gains + taut[:, None] * moves)
-        information = self.information / stretch + self._information(
-            ((amounts - unstretched) / stretch + unstretched)[:, None, None] * _covariances(shares)
+        loss += outer @ curves + tethers @ squares**2
+        gradient += self._gradient(outer[:, None] * gains + taut[:, None] * moves)
+        information = self._information(
+            ((amounts - unstretched) / stretch + outer)[:, None, None] * _covariances(shares)
             - (amounts / stretch)[:, None, None] * _covariances(self.shares)
             + taut[:, None, None] * np.eye(moves.shape[1])
             + 8 * tethers[:, None, None] * moves[:, :, None] * moves[:, None, :]
         )
-        sides = np.array([self.widening, rise])
-        information += sides.T * [stiffness, -stiffness / stretch**3] @ sides
-        loss += unstretched @ curves + tethers @ squares**2
+        information += self.information / stretch + sides.T @ among @ sides
         return Derivatives(float(loss), gradient.reshape(step.shape), information, 0.0)
 
     def firth(self, step: Floats, covariance: Floats, trust: float) -> Derivatives:

@@ -18,6 +18,8 @@ from oddsmith.solver.algebra import Cholesky, in_each_class, square
 from oddsmith.solver.design import Design
 from oddsmith.solver.likelihood import Derivatives, derivatives, firth_derivatives
 
+_ROUNDING = 1e-13
+
 
 class Evidence(Protocol):
     """`trust` is how much of its curves a summary is to use, from none to all."""
@@ -76,11 +78,15 @@ class Summary:
                 if rows[slot] and model.encoding.name(slot) in thin:
                     rows[slot] = max(1.0, are_rows * counts[:, slot].sum())
         rows[0] = model.n_rows
+        gram = each_class(self.to_own.T, self.own.information[:size, :size])
+        # A united slot that is zero on these rows can be a sum of own slots that cancel.
+        sizes = abs(self.to_own).T @ np.sqrt(np.abs(diagonal[:size]))
+        is_held = gram.diagonal() > _ROUNDING * sizes**2
         return Census(
             model.n_rows,
             (self.to_own.T @ counts.T).T,
             (self.to_own != 0).T @ rows,
-            each_class(self.to_own.T, self.own.information[:size, :size]),
+            gram * is_held * is_held[:, None],
             model.null_log_likelihood,
         )
 

@@ -33,6 +33,8 @@ class _Point(Struct, frozen=True):
     covariance: Floats
     firth_slope: Floats
     step: Floats
+    #: The most that the step moves the mean logit of a state or a flag.
+    reach: float
 
 
 class Found(Struct, frozen=True):
@@ -52,9 +54,7 @@ class Newton:
     ) -> None:
         self.parts, self.problem, self.trust = parts, problem, trust
         self.shape = shape = n_classes - 1, encoding.layout.n_slots
-        #: The weights that are in logits, unlike those of numbers.
         is_flag = [all(atom.role != "value" for atom in slot) for slot in encoding.slots]
-        is_flag[0] = False
         self.flags = np.tile(np.take(is_flag, problem.active), shape[0])
         self.free = in_each_class(problem.active, *shape)
         self.prior: Any = 0.0
@@ -96,11 +96,13 @@ class Newton:
             slope = made_up.gradient.take(self.free)
             stepper = _factored(curvature + square(information_of(made_up), self.free)) or factor
         step = -stepper.solve(gradient + pull + slope)
-        return _Point(weights, sums, value, gradient + pull, inverse, slope, step)
+        moves = np.abs(curvature @ step) / curvature.diagonal()
+        reach = float(moves[self.flags].max(initial=0))
+        return _Point(weights, sums, value, gradient + pull, inverse, slope, step, reach)
 
     def _line_search(self, start: _Point, decrement: float) -> _Point | None:
         """A summary gives only the slope of Firth's penalty, so its change is a trapezium."""
-        cut = _LONGEST_STEP / np.abs(start.step[self.flags]).max(initial=_LONGEST_STEP)
+        cut = _LONGEST_STEP / max(start.reach, _LONGEST_STEP)
         step, decrement, noise = cut * start.step, cut * decrement, 1e-12 * abs(start.value)
         for _ in range(_MOST_HALVINGS):
             if (point := self._at(start.weights + self._spread(step))) is not None:
