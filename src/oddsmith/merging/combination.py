@@ -67,7 +67,7 @@ def merge(
     union = Union([part.shard for part in parts], len(response.classes), notes)
     with single_threaded_blas:
         summaries = [
-            Summary(part, union.to_shard(index, part.model.encoding), order)
+            Summary(part, union.to_shard(index, part.model.encoding), order, method != "hessian")
             for index, (part, order) in enumerate(zip(parts, orders, strict=True))
         ]
         pool = Pool(union, response, summaries)

@@ -15,18 +15,10 @@ from oddsmith.merging.groups import Expansion, with_reference
 from oddsmith.merging.shards import Fitted
 from oddsmith.native import Floats
 from oddsmith.solver.algebra import Cholesky, in_each_class, square
-from oddsmith.solver.design import Design
+from oddsmith.solver.design import Design, class_counts
 from oddsmith.solver.likelihood import Derivatives, derivatives, firth_derivatives
 
 _ROUNDING = 1e-13
-
-
-class Evidence(Protocol):
-    """`trust` is how much of its curves a summary is to use, from none to all."""
-
-    def at(self, weights: Floats, trust: float) -> Derivatives: ...
-
-    def firth(self, weights: Floats, covariance: Floats, trust: float) -> Derivatives: ...
 
 
 class Census(Struct, frozen=True):
@@ -45,10 +37,43 @@ class Census(Struct, frozen=True):
         return Census(*map(operator.add, astuple(self), astuple(other)))
 
 
-class Rows(Struct, frozen=True):
+class Evidence(Protocol):
+    """`trust` is how much of its correction a summary is to use, from none to all."""
+
+    def census(self) -> Census: ...
+
+    def pull(self) -> tuple[Floats, Floats]:
+        """The information H, and H times the part's own weights: the sums of IMSL's formula."""
+
+    def at(self, weights: Floats, trust: float) -> Derivatives: ...
+
+    def firth(self, weights: Floats, covariance: Floats, trust: float) -> Derivatives: ...
+
+
+class Rows:
     """Rows that can be read, with their exact likelihood."""
 
-    design: Design
+    def __init__(self, design: Design, n_rows: int, rows_by_slot: Floats) -> None:
+        self.design, self.n_rows, self.rows_by_slot = design, n_rows, rows_by_slot
+        self.zero = np.zeros((design.n_classes - 1, design.layout.n_slots))
+        self._at_zero = derivatives(design, self.zero, True)
+        #: This holds without an intercept. With one, it is read only if there is an offset.
+        self.null_log_likelihood = -self._at_zero.loss
+
+    def census(self) -> Census:
+        design, size = self.design, self.design.layout.n_slots
+        counts = np.zeros((design.n_classes, size))
+        counts[:, 0], counts[:, design.layout.states] = design.class_totals, class_counts(design)
+        gram = information_of(self._at_zero)[:size, :size]
+        return Census(self.n_rows, counts, self.rows_by_slot, gram, self.null_log_likelihood)
+
+    def pull(self) -> tuple[Floats, Floats]:
+        """One Newton step from zero stands in for their own weights."""
+        return information_of(self._at_zero), -self._at_zero.gradient
+
+    def are_served_by(self, weights: Floats) -> bool:
+        """A model can be so far off for rows unlike its own that they have no curvature there."""
+        return derivatives(self.design, weights, False).loss < 2 * self._at_zero.loss
 
     def at(self, weights: Floats, trust: float) -> Derivatives:
         return derivatives(self.design, weights, True)
@@ -61,12 +86,14 @@ class Summary:
     """Rows that are gone, with what their model kept of them.
 
     `to_own` maps the united weights to the model's slots, and `order` gives the place that each
-    united class has among the model's.
+    united class has among the model's. If `anchored`, an anchor stands in for the estimate.
     """
 
-    def __init__(self, fitted: Fitted, to_own: Matrix, order: list[int]) -> None:
+    def __init__(
+        self, fitted: Fitted, to_own: Matrix, order: list[int], anchored: bool = True
+    ) -> None:
         self.fitted, self.to_own = fitted, to_own
-        self.own = _expansion(fitted, order)
+        self.own = _expansion(fitted, order, anchored)
 
     def census(self) -> Census:
         model, counts = self.fitted.model, self.own.counts
@@ -91,7 +118,6 @@ class Summary:
         )
 
     def pull(self) -> tuple[Floats, Floats]:
-        """The information H, and H times the model's weights: the two sums of IMSL's formula."""
         own = self.own
         product = (own.information @ own.weights.ravel()).reshape(own.weights.shape)
         return each_class(self.to_own.T, own.information), (self.to_own.T @ product.T).T
@@ -154,18 +180,15 @@ def added(parts: Iterable[Derivatives]) -> Derivatives:
     )
 
 
-def _expansion(fitted: Fitted, order: list[int]) -> Expansion:
+def _expansion(fitted: Fitted, order: list[int], anchored: bool) -> Expansion:
     """With the classes in the given order, and measured from the first of them."""
-    estimate, matrices, layout = (
-        fitted.model.estimate,
-        fitted.matrices,
-        fitted.model.encoding.layout,
-    )
+    estimate, matrices = fitted.model.estimate, fitted.matrices
+    layout = fitted.model.encoding.layout
     weights, counts = np.zeros((2, len(order), layout.n_slots))
     weights[1:, estimate.active] = estimate.weights
     counts[:, 0], counts[:, layout.states] = estimate.class_totals, matrices.state_counts
     score, information, value = matrices.score, matrices.information, estimate.log_likelihood
-    if matrices.anchor is not None:
+    if anchored and matrices.anchor is not None:
         weights[1:], value, score, information = astuple(matrices.anchor)
     if order != sorted(order):
         modelled = len(order) - 1

@@ -20,6 +20,7 @@ _SETTLED, _SETTLED_FIRTH = 1e-8, 1e-6
 _MOST_STEPS, _MOST_HALVINGS = 80, 25
 #: Half of what a Newton step gains on a quadratic. Firth's steps often overshoot.
 _ENOUGH = 0.25
+_NEARLY_ALL = 0.9
 #: A step must not throw a rare state so far that it has no curvature left.
 _LONGEST_STEP, _COLLAPSE = 3.0, 30.0
 
@@ -41,6 +42,8 @@ class Found(Struct, frozen=True):
     solution: Solution
     #: For each slot, how many times over its variance grew on the way. It shows divergence.
     growth: Floats
+    #: All of the correction was used, or nearly all.
+    is_trusted: bool
 
 
 class Newton:
@@ -74,7 +77,7 @@ class Newton:
             if decrement < max(tolerance, 1e-15 * abs(point.value)):
                 solution = self._solution(point)
                 growth = self._spread(solution.covariance.diagonal() / variances).max(axis=0)
-                return Found(solution, growth)
+                return Found(solution, growth, self.trust >= _NEARLY_ALL)
             if (point := self._line_search(point, decrement)) is None:
                 break
         return None

@@ -113,7 +113,7 @@ def _outcomes(
     table: Table, response: Response, target: Any, weights: Any, offset: Any, notes: list[Note]
 ) -> Outcomes:
     def numbers(given: Any, role: str) -> tuple[str | None, Floats | None]:
-        if isinstance(given, int | float):
+        if isinstance(given, int | float | np.number):
             given = np.full(table.n_rows, given)
         return (None, None) if given is None else read_numbers(table, given, role)
 

@@ -10,7 +10,7 @@ from oddsmith import progress
 from oddsmith.encoding.encoding import Encoding
 from oddsmith.encoding.response import Response
 from oddsmith.errors import DataError
-from oddsmith.merging.evidence import Census, Rows, Summary, information_of
+from oddsmith.merging.evidence import Rows, Summary
 from oddsmith.merging.newton import Newton
 from oddsmith.merging.pooling import Pool
 from oddsmith.merging.rows import NewRows
@@ -21,7 +21,6 @@ from oddsmith.model.model import Model
 from oddsmith.native import Floats
 from oddsmith.notes import Note, counted, names
 from oddsmith.partitions import single_threaded_blas
-from oddsmith.solver.design import class_counts
 from oddsmith.solver.objective import Problem
 
 _FAINT_PRIOR = 1e-6
@@ -71,19 +70,24 @@ def update(
         _note_new_slots(old.model.encoding, encoding, notes)
 
         progress.stage("Fitting the new rows")
-        rows = Rows(new.design(encoding))
-        census = _census(
-            rows, encoding, response, new.n_rows, new.rows_by_slot(encoding, rows.design)
-        )
+        design = new.design(encoding)
+        rows = Rows(design, new.n_rows, new.rows_by_slot(encoding, design))
+        if encoding.intercept and response.has_offset:
+            rows.null_log_likelihood = _with_intercept_only(rows, encoding)
         to_old = union.to_shard(0, old.model.encoding)
         summary = Summary(old, to_old, list(range(len(response.classes))))
-        totals = old.model.estimate.class_totals + rows.design.class_totals
-        shares = (totals / totals.sum())[np.argsort(response.solver_order)]
-        response = replace(response, target=replace(response.target, shares=tuple(shares.tolist())))
-        if weights is not None and not response.has_weights:
-            name = weights if isinstance(weights, str) else None
-            response = replace(response, weights=name, has_weights=True)
-        return Pool(union, response, [summary], (rows, census)).corrected(penalty)
+        totals = old.model.estimate.class_totals + design.class_totals
+        return Pool(union, _grown(response, totals, weights), [summary], rows).corrected(penalty)
+
+
+def _grown(response: Response, class_totals: Floats, weights: Any) -> Response:
+    shares = (class_totals / class_totals.sum())[np.argsort(response.solver_order)]
+    response = replace(response, target=replace(response.target, shares=tuple(shares.tolist())))
+    if weights is None or response.has_weights:
+        return response
+    return replace(
+        response, weights=weights if isinstance(weights, str) else None, has_weights=True
+    )
 
 
 def _outcome_columns(
@@ -114,19 +118,8 @@ def _note_new_slots(old: Encoding, new: Encoding, notes: list[Note]) -> None:
         notes.append(Note("new", columns, f"New in these rows: {names(a.label for a in atoms)}."))
 
 
-def _census(
-    rows: Rows, encoding: Encoding, response: Response, n_rows: int, rows_by_slot: Floats
-) -> Census:
-    design, layout = rows.design, encoding.layout
-    counts = np.zeros((design.n_classes, layout.n_slots))
-    counts[:, 0], counts[:, layout.states] = design.class_totals, class_counts(design)
-    zero = np.zeros((design.n_classes - 1, layout.n_slots))
-    sums = rows.at(zero, 1.0)
-    null = -sums.loss
-    if encoding.intercept and response.has_offset:
-        # The rows may lack a class, and then only a prior keeps its intercept finite.
-        problem = Problem(np.zeros(1, np.intp), np.full(1, _FAINT_PRIOR))
-        if found := Newton([rows], problem, encoding, design.n_classes, 1.0).solve(zero):
-            null = found.solution.log_likelihood
-    gram = information_of(sums)[: layout.n_slots, : layout.n_slots]
-    return Census(n_rows, counts, rows_by_slot, gram, null)
+def _with_intercept_only(rows: Rows, encoding: Encoding) -> float:
+    """The log-likelihood. The rows may lack a class, whose intercept only a prior keeps finite."""
+    problem = Problem(np.zeros(1, np.intp), np.full(1, _FAINT_PRIOR))
+    found = Newton([rows], problem, encoding, rows.design.n_classes, 1.0).solve(rows.zero)
+    return rows.null_log_likelihood if found is None else found.solution.log_likelihood

@@ -1,0 +1,65 @@
+"""Whether all the rows together are separated, as far as that shows without them."""
+
+import numpy as np
+
+from oddsmith.encoding.response import Response
+from oddsmith.fitting.diagnosis import Separation, separating_states, separation_by
+from oddsmith.fitting.estimation import Facts
+from oddsmith.merging.newton import Found
+from oddsmith.merging.union import Union
+from oddsmith.notes import names
+
+#: How many times over a variance grew while the estimate was sought.
+_GROWING, _DIVERGED = 2.0, 1e5
+#: Of one row's weight. A flag whose rows have a case of a class has more information on it.
+_STARVED = 0.1
+
+
+def counted_separation(facts: Facts, response: Response) -> Separation | None:
+    """By a state that lacks a class. This is exact, since the counts add up."""
+    encoding = facts.encoding
+    slots, phrases, leaks = separating_states(encoding, response, facts.state_counts)
+    if not slots or not (encoding.intercept or encoding.full_factor is not None):
+        return None
+    return separation_by(encoding, slots, phrases, leaks)
+
+
+def apparent_separation(
+    facts: Facts, union: Union, n_models: int, found: Found | None
+) -> Separation | None:
+    """By numbers or flags, whose classes are not counted. It shows as an estimate that runs away;
+    and a slight run is enough in a column that separated every model that has a say."""
+    encoding, models = facts.encoding, range(n_models)
+    noted = [union.noted(index, "separation", "prior") for index in models]
+    suspects = [
+        name
+        for name in encoding.by_name
+        if any(name in own for own in noted)
+        and all(name in noted[index] or union.sees_part_of(index, name) for index in models)
+    ]
+    columns = suspects
+    if found is not None:
+        growing, running = found.growth > _GROWING, found.growth > _DIVERGED
+        growing[encoding.layout.states] = False
+        moving = encoding.columns_of(np.flatnonzero(growing).tolist())
+        columns = [name for name in suspects if name in moving or not found.is_trusted]
+        columns += encoding.columns_of([*np.flatnonzero(running).tolist(), *_starved(facts, found)])
+        if not (columns := list(dict.fromkeys(columns))):
+            return None
+    leaks = [c for c in columns if all(c in union.noted(index, "leak") for index in models)]
+    by = f" by {names(columns, 30)}" if columns else ""
+    return Separation(f"There appears to be separation{by}.", tuple(columns), leaks)
+
+
+def _starved(facts: Facts, found: Found) -> list[int]:
+    encoding, (modelled, size) = facts.encoding, found.solution.weights.shape
+    blocks = np.einsum("aibi->iab", found.solution.information.reshape(modelled, size, -1, size))
+    least = np.minimum(np.einsum("iaa->ia", blocks).min(axis=1), blocks.sum(axis=(1, 2)))
+    enough = _STARVED * min(1.0, facts.class_totals.sum() / facts.n_rows)
+    return [
+        slot
+        for slot in facts.kept()
+        if least[slot] < enough
+        and not encoding.layout.n_dense <= slot < encoding.layout.sparse.start
+        and all(atom.role != "value" for atom in encoding.slots[slot])
+    ]

@@ -1,0 +1,64 @@
+"""The sum of the parts' losses: where to start on it, and how far to trust its curves."""
+
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from oddsmith.encoding.encoding import Encoding
+from oddsmith.errors import SingularMatrixError
+from oddsmith.merging.evidence import Evidence, Rows, Summary, added, information_of
+from oddsmith.merging.newton import Found, Newton
+from oddsmith.native import Floats
+from oddsmith.solver.algebra import Cholesky, in_each_class, square
+from oddsmith.solver.objective import Problem
+from oddsmith.solver.schedule import Solution
+
+#: How much of the correction to use. The later ones are for where the sum is not convex.
+_TRUSTS = 1.0, 0.9, 0.7, 0.4, 0.1, 0.0
+#: On standardised slots. It starts at zero whatever no model has seen.
+_STARTING_RIDGE = 1e-3
+
+
+class Total:
+    def __init__(self, encoding: Encoding, summaries: Sequence[Summary], rows: Rows | None) -> None:
+        self.encoding, self.summaries, self.rows = encoding, summaries, rows
+        self.shape = len(summaries[0].own.weights), encoding.layout.n_slots
+
+    def by_hessian(self, problem: Problem) -> Solution:
+        """IMSL's formula."""
+        weights, factor = self._average(self.summaries, problem, 0.0)
+        if factor.damping:
+            raise SingularMatrixError(
+                "The sum of the Hessians is singular. Leave out inputs that nearly repeat others."
+            )
+        sums = added(summary.at(weights, 0.0) for summary in self.summaries)
+        return Solution(weights, factor.inverse(), -sums.loss, -sums.gradient, information_of(sums))
+
+    def search(self, problem: Problem) -> Found | None:
+        start = self._average(self.summaries, problem, _STARTING_RIDGE)[0]
+        parts: list[Evidence] = [*self.summaries]
+        if self.rows is not None:
+            parts.append(self.rows)
+            if not self.rows.are_served_by(start):
+                start = self._average(parts, problem, _STARTING_RIDGE)[0]
+        for trust in _TRUSTS:
+            newton = Newton(parts, problem, self.encoding, self.shape[0] + 1, trust)
+            if found := newton.solve(start):
+                return found
+        return None
+
+    def _average(
+        self, parts: Iterable[Evidence], problem: Problem, ridge: float
+    ) -> tuple[Floats, Cholesky]:
+        """The parts' weights, averaged by their information."""
+        free, modelled = in_each_class(problem.active, *self.shape), self.shape[0]
+        precision = ridge * np.array(self.encoding.scales()) ** 2
+        precision[0] = 0.0
+        information, product = np.diag(np.tile(precision, modelled)[free]), np.zeros(len(free))
+        for part in parts:
+            own_information, own_product = part.pull()
+            information += square(own_information, free)
+            product += own_product.take(free)
+        factor, weights = Cholesky(information), np.zeros(self.shape)
+        weights.put(free, factor.solve(product))
+        return weights, factor
