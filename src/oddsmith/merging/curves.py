@@ -39,7 +39,8 @@ class Curves:
         alike = np.maximum(1 - spreads / spreads[0], 0) if spreads[0] else 0 * spreads
         self.unstretched = sizes * groups.counted_once(alike)
         self.unstretched[0] += sizes[0]  # A common shift does not spread the logits.
-        self.size = sizes[0]
+        #: The stretch is least when the logits have no spread left.
+        self.size, self.least_stretch = sizes[0], min(likeness[0], 1.0)
         held = np.minimum(groups.expected.min(axis=1), 1) * np.maximum(1 - likeness, 0) ** 4
         self.tethers = held / (_TETHER * likeness) ** 4
         #: Half the gradient of the logits' sum of squares about their mean.
@@ -60,11 +61,10 @@ class Curves:
             (amounts - unstretched)[:, None] * gains - amounts[:, None] * self.shares * moves
         )
         stiffness, widened = trust * self.stiffness, float(self.widening @ step.ravel())
-        squared, linear = 1 + 2 * stiffness * (widened + inner), 1 + stiffness * widened
-        if not (squared > 0 and linear > 0):
+        if (linear := 1 + stiffness * widened) <= 0:
             return Derivatives(math.inf, 0 * step, self.information, 0.0)
-        stretch = math.sqrt(squared)
-        loss = 2 * (widened + inner) / (1 + stretch) - widened + 0.5 * stiffness * widened**2
+        loss, stretch, bend = _stretched(widened + inner, stiffness, self.least_stretch)
+        loss += 0.5 * stiffness * widened**2 - widened
         gradient = rise / stretch + (linear - 2) * self.widening
 
         # The common shift is divided by the linear part of the stretch, which keeps it convex.
@@ -73,9 +73,7 @@ class Curves:
         fall = trust * self.size * stiffness / linear**2
         gradient -= fall * curves[0] * self.widening
         sides = np.array([self.widening, rise, gains[0] @ self.to_moves[0] @ self.slopes[0]])
-        among = np.diag(
-            [stiffness * (1 + 2 * fall * curves[0] / linear), -stiffness / stretch**3, 0]
-        )
+        among = np.diag([stiffness * (1 + 2 * fall * curves[0] / linear), bend, 0.0])
         among[0, 2] = among[2, 0] = -fall
 
         squares, tethers = (moves**2).sum(axis=1), trust * self.tethers
@@ -121,6 +119,15 @@ class Curves:
         flat = self.slopes.reshape(-1, self.slopes.shape[2])
         middle = self.to_moves.swapaxes(1, 2) @ by_moves @ self.to_moves
         return flat.T @ (middle @ self.slopes).reshape(flat.shape)
+
+
+def _stretched(value: float, stiffness: float, least: float) -> tuple[float, float, float]:
+    """(t - 1) / stiffness, where the stretch t is the root of 1 + 2 * stiffness * value; then t,
+    which is one over the slope, and the second derivative. Below `least` it follows its tangent."""
+    if (squared := 1 + 2 * stiffness * value) < least**2:
+        return (value - (1 - least) ** 2 / (2 * stiffness)) / least, least, 0.0
+    stretch = math.sqrt(squared)
+    return 2 * value / (1 + stretch), stretch, -stiffness / stretch**3
 
 
 def _covariances(shares: Floats) -> Floats:

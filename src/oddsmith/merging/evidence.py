@@ -1,5 +1,6 @@
 """The log-likelihood of each part, as a function of the united weights."""
 
+import math
 import operator
 from collections.abc import Iterable
 from functools import cached_property, reduce
@@ -38,7 +39,8 @@ class Census(Struct, frozen=True):
 
 
 class Evidence(Protocol):
-    """`trust` is how much of its correction a summary is to use, from none to all."""
+    """`trust` is how much of its correction a summary is to use, from none to all. Where the
+    correction is past its reach, the loss is infinite."""
 
     def census(self) -> Census: ...
 
@@ -130,6 +132,10 @@ class Summary:
             change = (own.information @ step.ravel()).reshape(step.shape)
             sums = Derivatives(0.5 * float(np.vdot(step, change)), change, own.information, 0.0)
         loss = sums.loss - float(np.vdot(step, own.score)) - own.log_likelihood
+        # A true loss is positive, and convex on the way here.
+        slope, slack = np.vdot(sums.gradient, step), 1e-9 * own.counts[:, 0].sum()
+        if trust and min(loss, sums.loss, slope - sums.loss) < -slack:
+            loss = math.inf
         return self._united(replace(sums, loss=loss, gradient=sums.gradient - own.score))
 
     def firth(self, weights: Floats, covariance: Floats, trust: float) -> Derivatives:

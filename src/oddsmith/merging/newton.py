@@ -1,6 +1,7 @@
 """Newton's method on the sum of the parts' losses."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -20,7 +21,6 @@ _SETTLED, _SETTLED_FIRTH = 1e-8, 1e-6
 _MOST_STEPS, _MOST_HALVINGS = 80, 25
 #: Half of what a Newton step gains on a quadratic. Firth's steps often overshoot.
 _ENOUGH = 0.25
-_NEARLY_ALL = 0.9
 #: A step must not throw a rare state so far that it has no curvature left.
 _LONGEST_STEP, _COLLAPSE = 3.0, 30.0
 
@@ -43,7 +43,7 @@ class Found(Struct, frozen=True):
     #: For each slot, how many times over its variance grew on the way. It shows divergence.
     growth: Floats
     #: All of the correction was used, or nearly all.
-    is_trusted: bool
+    is_trusted: bool = True
 
 
 class Newton:
@@ -53,9 +53,11 @@ class Newton:
         problem: Problem,
         encoding: Encoding,
         n_classes: int,
-        trust: float,
+        trusts: Sequence[float],
     ) -> None:
-        self.parts, self.problem, self.trust = parts, problem, trust
+        self.parts, self.problem = list(zip(parts, trusts, strict=True)), problem
+        #: The parts whose loss was infinite at some point that was tried.
+        self.faltered: set[int] = set()
         self.shape = shape = n_classes - 1, encoding.layout.n_slots
         is_flag = [all(atom.role != "value" for atom in slot) for slot in encoding.slots]
         self.flags = np.tile(np.take(is_flag, problem.active), shape[0])
@@ -77,14 +79,14 @@ class Newton:
             if decrement < max(tolerance, 1e-15 * abs(point.value)):
                 solution = self._solution(point)
                 growth = self._spread(solution.covariance.diagonal() / variances).max(axis=0)
-                return Found(solution, growth, self.trust >= _NEARLY_ALL)
+                return Found(solution, growth)
             if (point := self._line_search(point, decrement)) is None:
                 break
         return None
 
     def _at(self, weights: Floats) -> _Point | None:
         """None where the sum is not convex, which means that some curves are past their reach."""
-        sums = added(part.at(weights, self.trust) for part in self.parts)
+        sums = added(self._each_at(weights))
         position = weights.take(self.free)
         pull = np.dot(self.prior, position)
         value, gradient = sums.loss + 0.5 * float(pull @ position), sums.gradient.take(self.free)
@@ -95,13 +97,20 @@ class Newton:
         if self.problem.firth:
             covariance = np.zeros((weights.size, weights.size))
             covariance[np.ix_(self.free, self.free)] = inverse
-            made_up = added(part.firth(weights, covariance, self.trust) for part in self.parts)
+            made_up = added(part.firth(weights, covariance, trust) for part, trust in self.parts)
             slope = made_up.gradient.take(self.free)
             stepper = _factored(curvature + square(information_of(made_up), self.free)) or factor
         step = -stepper.solve(gradient + pull + slope)
         moves = np.abs(curvature @ step) / curvature.diagonal()
         reach = float(moves[self.flags].max(initial=0))
         return _Point(weights, sums, value, gradient + pull, inverse, slope, step, reach)
+
+    def _each_at(self, weights: Floats) -> Iterator[Derivatives]:
+        for index, (part, trust) in enumerate(self.parts):
+            sums = part.at(weights, trust)
+            if sums.loss == math.inf:
+                self.faltered.add(index)
+            yield sums
 
     def _line_search(self, start: _Point, decrement: float) -> _Point | None:
         """A summary gives only the slope of Firth's penalty, so its change is a trapezium."""
@@ -129,7 +138,7 @@ class Newton:
         return Solution(
             point.weights + moves,
             point.covariance,
-            -sums.loss - float(np.vdot(moves, sums.gradient + 0.5 * change)),
+            min(-sums.loss - float(np.vdot(moves, sums.gradient + 0.5 * change)), 0.0),
             -(sums.gradient + change),
             information_of(sums),
         )

@@ -1,8 +1,10 @@
 """The sum of the parts' losses: where to start on it, and how far to trust its curves."""
 
 from collections.abc import Iterable, Sequence
+from itertools import count
 
 import numpy as np
+from msgspec.structs import replace
 
 from oddsmith.encoding.encoding import Encoding
 from oddsmith.errors import SingularMatrixError
@@ -15,6 +17,7 @@ from oddsmith.solver.schedule import Solution
 
 #: How much of the correction to use. The later ones are for where the sum is not convex.
 _TRUSTS = 1.0, 0.9, 0.7, 0.4, 0.1, 0.0
+_NEARLY_ALL = 0.85
 #: On standardised slots. It starts at zero whatever no model has seen.
 _STARTING_RIDGE = 1e-3
 
@@ -32,7 +35,9 @@ class Total:
                 "The sum of the Hessians is singular. Leave out inputs that nearly repeat others."
             )
         sums = added(summary.at(weights, 0.0) for summary in self.summaries)
-        return Solution(weights, factor.inverse(), -sums.loss, -sums.gradient, information_of(sums))
+        return Solution(
+            weights, factor.inverse(), min(-sums.loss, 0.0), -sums.gradient, information_of(sums)
+        )
 
     def search(self, problem: Problem) -> Found | None:
         start = self._average(self.summaries, problem, _STARTING_RIDGE)[0]
@@ -41,10 +46,20 @@ class Total:
             parts.append(self.rows)
             if not self.rows.are_served_by(start):
                 start = self._average(parts, problem, _STARTING_RIDGE)[0]
-        for trust in _TRUSTS:
-            newton = Newton(parts, problem, self.encoding, self.shape[0] + 1, trust)
+        # The summaries that falter are trusted less first, so one odd shard does not cost the rest.
+        levels, last = np.zeros(len(self.summaries), np.intp), len(_TRUSTS) - 1
+        cases = [summary.fitted.shard.cases for summary in self.summaries]
+        for attempt in count():
+            trusts = np.take(_TRUSTS, levels)
+            each = [*trusts.tolist(), 1.0][: len(parts)]
+            newton = Newton(parts, problem, self.encoding, self.shape[0] + 1, each)
             if found := newton.solve(start):
-                return found
+                return replace(found, is_trusted=np.average(trusts, weights=cases) > _NEARLY_ALL)
+            if levels.min() == last:
+                break
+            blamed = [i for i in newton.faltered if i < len(levels) and attempt < last]
+            levels[blamed or slice(None)] += 1
+            levels = np.minimum(levels, last)
         return None
 
     def _average(

@@ -121,5 +121,5 @@ def _note_new_slots(old: Encoding, new: Encoding, notes: list[Note]) -> None:
 def _with_intercept_only(rows: Rows, encoding: Encoding) -> float:
     """The log-likelihood. The rows may lack a class, whose intercept only a prior keeps finite."""
     problem = Problem(np.zeros(1, np.intp), np.full(1, _FAINT_PRIOR))
-    found = Newton([rows], problem, encoding, rows.design.n_classes, 1.0).solve(rows.zero)
+    found = Newton([rows], problem, encoding, rows.design.n_classes, [1.0]).solve(rows.zero)
     return rows.null_log_likelihood if found is None else found.solution.log_likelihood
