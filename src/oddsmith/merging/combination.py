@@ -43,6 +43,8 @@ def merge(
     penalty
         A ridge penalty for the result. The models' own penalties are not carried over.
     """
+    if not isinstance(method, str):
+        raise DataError("`merge` takes its models in one list, as in merge([january, february]).")
     if method not in ("corrected", "hessian"):
         raise DataError(f"`method` is 'corrected' or 'hessian', not {method!r}.")
     check_penalty(penalty)

@@ -39,8 +39,8 @@ class Curves:
         alike = np.maximum(1 - spreads / spreads[0], 0) if spreads[0] else 0 * spreads
         self.unstretched = sizes * groups.counted_once(alike)
         self.unstretched[0] += sizes[0]  # A common shift does not spread the logits.
-        #: The stretch is least when the logits have no spread left.
-        self.size, self.least_stretch = sizes[0], min(likeness[0], 1.0)
+        #: About what the stretch comes to once every weight is back at zero.
+        self.size, self.least_stretch = sizes[0], min(likeness[0] ** 2, 1.0)
         held = np.minimum(groups.expected.min(axis=1), 1) * np.maximum(1 - likeness, 0) ** 4
         self.tethers = held / (_TETHER * likeness) ** 4
         #: Half the gradient of the logits' sum of squares about their mean.

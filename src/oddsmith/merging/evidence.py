@@ -20,6 +20,7 @@ from oddsmith.solver.design import Design, class_counts
 from oddsmith.solver.likelihood import Derivatives, derivatives, firth_derivatives
 
 _ROUNDING = 1e-13
+_FAR_OFF = 15.0  # logits
 
 
 class Census(Struct, frozen=True):
@@ -75,7 +76,8 @@ class Rows:
 
     def are_served_by(self, weights: Floats) -> bool:
         """A model can be so far off for rows unlike its own that they have no curvature there."""
-        return derivatives(self.design, weights, False).loss < 2 * self._at_zero.loss
+        sums = derivatives(self.design, weights, False)
+        return sums.loss < 2 * self._at_zero.loss and sums.worst < _FAR_OFF
 
     def at(self, weights: Floats, trust: float) -> Derivatives:
         return derivatives(self.design, weights, True)

@@ -140,8 +140,22 @@ class Newton:
             point.covariance,
             min(-sums.loss - float(np.vdot(moves, sums.gradient + 0.5 * change)), 0.0),
             -(sums.gradient + change),
-            information_of(sums),
+            information_of(sums)
+            if self.problem.precision is None
+            else _mended(information_of(sums)),
         )
+
+
+def _mended(information: Floats) -> Floats:
+    """A prior can hide a direction in which the corrected loss curves down. No true loss does,
+    and a later merge would fail on it, so that direction is left with no information."""
+    roots = np.sqrt(np.abs(information.diagonal())) + 1e-100
+    unit = information / roots / roots[:, None]
+    if _factored(unit + 1e-10 * np.eye(len(unit))) is not None:
+        return information
+    values, vectors = np.linalg.eigh(unit)
+    vectors = vectors[:, values < 0] * roots[:, None] * np.sqrt(-values[values < 0])
+    return information + vectors @ vectors.T
 
 
 def _factored(matrix: Floats) -> Cholesky | None:

@@ -134,6 +134,12 @@ class Pool:
 
     def _model(self, plan: Plan, solution: Solution) -> Model:
         estimate, matrices = estimation.result_of(self.facts, plan, solution, self.notes)
+        if self.encoding.intercept and self.response.has_offset:
+            message = (
+                "With an offset, the null log-likelihood is the sum of the parts' own. It is too "
+                "high where their rates differ, so the likelihood ratio errs low."
+            )
+            self.notes.append(Note("offset", (), message))
         if plan.problem.firth:
             matrices = replace(matrices, anchor=self._anchor(solution.weights))
         estimate = replace(estimate, method="merged", merged_with_prior=estimate.is_shrunk)

@@ -27,23 +27,29 @@ def counted_separation(facts: Facts, response: Response) -> Separation | None:
 def apparent_separation(
     facts: Facts, union: Union, n_models: int, found: Found | None
 ) -> Separation | None:
-    """By numbers or flags, whose classes are not counted. It shows as an estimate that runs away;
-    and a slight run is enough in a column that separated every model that has a say."""
+    """By numbers or flags, whose classes are not counted. It shows as an estimate that runs away.
+
+    A summary cannot run far. So a column that separated every model is taken to separate them
+    all, unless it has states or flags, which may be rare, or new rows pull its weight back.
+    """
     encoding, models = facts.encoding, range(n_models)
     noted = [union.noted(index, "separation", "prior") for index in models]
-    suspects = [
+    columns = [
         name
         for name in encoding.by_name
         if any(name in own for own in noted)
         and all(name in noted[index] or union.sees_part_of(index, name) for index in models)
     ]
-    columns = suspects
     if found is not None:
-        growing, running = found.growth > _GROWING, found.growth > _DIVERGED
+        is_value = np.array([any(a.role == "value" for a in slot) for slot in encoding.slots])
+        growing = found.growth > np.where(is_value, 1.0, _GROWING)
         growing[encoding.layout.states] = False
         moving = encoding.columns_of(np.flatnonzero(growing).tolist())
-        columns = [name for name in suspects if name in moving or not found.is_trusted]
-        columns += encoding.columns_of([*np.flatnonzero(running).tolist(), *_starved(facts, found)])
+        if len(union.shards) == n_models:
+            moving += [column.name for column in encoding.numbers if not column.has_missing]
+        columns = [name for name in columns if name in moving or not found.is_trusted]
+        running = np.flatnonzero(found.growth > _DIVERGED).tolist()
+        columns += encoding.columns_of([*running, *_starved(facts, found)])
         if not (columns := list(dict.fromkeys(columns))):
             return None
     leaks = [c for c in columns if all(c in union.noted(index, "leak") for index in models)]

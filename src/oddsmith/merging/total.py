@@ -41,11 +41,17 @@ class Total:
 
     def search(self, problem: Problem) -> Found | None:
         start = self._average(self.summaries, problem, _STARTING_RIDGE)[0]
-        parts: list[Evidence] = [*self.summaries]
-        if self.rows is not None:
-            parts.append(self.rows)
-            if not self.rows.are_served_by(start):
-                start = self._average(parts, problem, _STARTING_RIDGE)[0]
+        if self.rows is None:
+            return self._search_from(start, self.summaries, problem)
+        parts: list[Evidence] = [*self.summaries, self.rows]
+        found = self._search_from(start, parts, problem) if self.rows.are_served_by(start) else None
+        return found or self._search_from(
+            self._average(parts, problem, _STARTING_RIDGE)[0], parts, problem
+        )
+
+    def _search_from(
+        self, start: Floats, parts: Sequence[Evidence], problem: Problem
+    ) -> Found | None:
         # The summaries that falter are trusted less first, so one odd shard does not cost the rest.
         levels, last = np.zeros(len(self.summaries), np.intp), len(_TRUSTS) - 1
         cases = [summary.fitted.shard.cases for summary in self.summaries]
