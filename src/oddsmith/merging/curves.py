@@ -27,43 +27,52 @@ _TETHER = 5.0  # logits
 
 
 class Curves:
-    """Losses leave out the value and the slope at the estimate. `trust` scales both corrections."""
+    """Losses leave out the value and the slope at the estimate. `trust` scales the corrections."""
 
     def __init__(self, encoding: Encoding, at: Expansion) -> None:
         groups, weights = Groups(encoding, at), at.weights.ravel()
         self.information, self.slopes, self.shares = at.information, groups.slopes, groups.shares()
         self.to_moves = with_reference(len(at.weights)) / groups.expected[:, :, None]
-        likeness = groups.likeness()
+
+        by_class = groups.likeness()
+        flat = np.minimum(groups.expected, 1) * np.maximum(1 - by_class, 0) ** 4
+        self.tethers = flat / (_TETHER * by_class) ** 4
+        # With the largest over the classes, no curve claims more information than there is.
+        likeness = by_class.max(axis=1)
         sizes, spreads = groups.expected.sum(axis=1) / likeness, np.maximum(1 - likeness**2, 0)
-        self.amounts = sizes * groups.counted_once(np.ones(len(sizes)))
         alike = np.maximum(1 - spreads / spreads[0], 0) if spreads[0] else 0 * spreads
+        #: The factor on each group's curve, and the part of that which escapes the stretch.
+        self.amounts = sizes * groups.counted_once(np.ones(len(sizes)))
         self.unstretched = sizes * groups.counted_once(alike)
-        self.unstretched[0] += sizes[0]  # A common shift does not spread the logits.
-        #: About what the stretch comes to once every weight is back at zero.
-        self.size, self.least_stretch = sizes[0], min(likeness[0] ** 2, 1.0)
-        held = np.minimum(groups.expected.min(axis=1), 1) * np.maximum(1 - likeness, 0) ** 4
-        self.tethers = held / (_TETHER * likeness) ** 4
+        self.size = sizes[0]
+        self.unstretched[0] += self.size  # A common shift does not spread the logits.
+
         #: Half the gradient of the logits' sum of squares about their mean.
         self.widening = at.information @ weights - groups.logits[0] @ self.slopes[0]
         # An offset spreads the logits without the weights, so the ratio needs its upper bound.
         squares, bound = float(self.widening @ weights), 1 / groups.variances[0].sum()
+        #: How fast the stretch grows with that sum of squares.
         self.stiffness = min(spreads[0] / squares, bound) if squares > 0 else 0.0
+        #: About what the stretch comes to once every weight is back at zero.
+        self.least_stretch = min(likeness[0] ** 2, 1.0)
 
     def at(self, step: Floats, trust: float) -> Derivatives:
         moves, shares, curves = self._after(step)
         amounts, unstretched = trust * self.amounts, trust * self.unstretched
         gains, change = shares - self.shares, self.information @ step.ravel()
-        # What is stretched: the quadratic, with curves in place of its groups, less the alike.
+        stiffness, widened = trust * self.stiffness, float(self.widening @ step.ravel())
+        if (linear := 1 + stiffness * widened) <= 0:
+            return Derivatives(math.inf, 0 * step, self.information, 0.0)
+
+        # What is stretched is the quadratic with curves in place of its groups, less the alike.
         inner = 0.5 * (step.ravel() @ change - amounts @ (self.shares * moves**2).sum(axis=1))
         inner += (amounts - unstretched) @ curves
         rise = self.widening + change
         rise += self._gradient(
             (amounts - unstretched)[:, None] * gains - amounts[:, None] * self.shares * moves
         )
-        stiffness, widened = trust * self.stiffness, float(self.widening @ step.ravel())
-        if (linear := 1 + stiffness * widened) <= 0:
-            return Derivatives(math.inf, 0 * step, self.information, 0.0)
         loss, stretch, bend = _stretched(widened + inner, stiffness, self.least_stretch)
+        # The widening alone is to change neither the slope nor the curvature at the estimate.
         loss += 0.5 * stiffness * widened**2 - widened
         gradient = rise / stretch + (linear - 2) * self.widening
 
@@ -76,15 +85,13 @@ class Curves:
         among = np.diag([stiffness * (1 + 2 * fall * curves[0] / linear), bend, 0.0])
         among[0, 2] = among[2, 0] = -fall
 
-        squares, tethers = (moves**2).sum(axis=1), trust * self.tethers
-        taut = 4 * tethers * squares
-        loss += outer @ curves + tethers @ squares**2
-        gradient += self._gradient(outer[:, None] * gains + taut[:, None] * moves)
+        taut = trust * self.tethers * moves**2
+        loss += outer @ curves + np.vdot(taut, moves**2)
+        gradient += self._gradient(outer[:, None] * gains + 4 * taut * moves)
         information = self._information(
             ((amounts - unstretched) / stretch + outer)[:, None, None] * _covariances(shares)
             - (amounts / stretch)[:, None, None] * _covariances(self.shares)
-            + taut[:, None, None] * np.eye(moves.shape[1])
-            + 8 * tethers[:, None, None] * moves[:, :, None] * moves[:, None, :]
+            + 12 * taut[:, :, None] * np.eye(moves.shape[1])
         )
         information += self.information / stretch + sides.T @ among @ sides
         return Derivatives(float(loss), gradient.reshape(step.shape), information, 0.0)

@@ -59,10 +59,9 @@ class Groups:
         return self.expected / self.expected.sum(axis=1, keepdims=True)
 
     def likeness(self) -> Floats:
-        """Each group's information, as a share of what it would be if its rows were all alike.
-        This takes the largest over the classes, so no curve claims more than there is."""
+        """(groups, classes): the information, as a share of what rows all alike would have."""
         rest = self.expected @ (1 - np.eye(self.expected.shape[1]))
-        return (self.variances / (self.shares() * rest)).max(axis=1)
+        return self.variances / (self.shares() * rest)
 
     def counted_once(self, wanted: Floats) -> Floats:
         """Factors for the groups' curves that together cover the wanted share of each group's
@@ -73,7 +72,7 @@ class Groups:
 
     def _guess(self, flags: slice) -> None:
         """A flag's classes were not counted, but its logits tell how it differs from all rows."""
-        likeness = self.likeness()[0]
+        likeness = self.likeness()[0].max()
         gaps = np.pad(self.logits[flags] - self.logits[0], ((0, 0), (1, 0)))
         odds = self.expected[0] * np.exp(np.clip(likeness * gaps, -_WIDEST_GAP, _WIDEST_GAP))
         shares = odds / odds.sum(axis=1, keepdims=True)

@@ -91,7 +91,7 @@ class Newton:
         pull = np.dot(self.prior, position)
         value, gradient = sums.loss + 0.5 * float(pull @ position), sums.gradient.take(self.free)
         curvature = square(information_of(sums), self.free) + self.prior
-        if not np.isfinite(value) or (factor := _factored(curvature)) is None:
+        if not np.isfinite(value) or (factor := factored(curvature)) is None:
             return None
         slope, stepper, inverse = np.zeros(len(position)), factor, factor.inverse()
         if self.problem.firth:
@@ -99,7 +99,7 @@ class Newton:
             covariance[np.ix_(self.free, self.free)] = inverse
             made_up = added(part.firth(weights, covariance, trust) for part, trust in self.parts)
             slope = made_up.gradient.take(self.free)
-            stepper = _factored(curvature + square(information_of(made_up), self.free)) or factor
+            stepper = factored(curvature + square(information_of(made_up), self.free)) or factor
         step = -stepper.solve(gradient + pull + slope)
         moves = np.abs(curvature @ step) / curvature.diagonal()
         reach = float(moves[self.flags].max(initial=0))
@@ -140,25 +140,12 @@ class Newton:
             point.covariance,
             min(-sums.loss - float(np.vdot(moves, sums.gradient + 0.5 * change)), 0.0),
             -(sums.gradient + change),
-            information_of(sums)
-            if self.problem.precision is None
-            else _mended(information_of(sums)),
+            information_of(sums),
         )
 
 
-def _mended(information: Floats) -> Floats:
-    """A prior can hide a direction in which the corrected loss curves down. No true loss does,
-    and a later merge would fail on it, so that direction is left with no information."""
-    roots = np.sqrt(np.abs(information.diagonal())) + 1e-100
-    unit = information / roots / roots[:, None]
-    if _factored(unit + 1e-10 * np.eye(len(unit))) is not None:
-        return information
-    values, vectors = np.linalg.eigh(unit)
-    vectors = vectors[:, values < 0] * roots[:, None] * np.sqrt(-values[values < 0])
-    return information + vectors @ vectors.T
-
-
-def _factored(matrix: Floats) -> Cholesky | None:
+def factored(matrix: Floats) -> Cholesky | None:
+    """None unless it is positive definite."""
     try:
         factor = Cholesky(matrix)
     except SingularMatrixError:

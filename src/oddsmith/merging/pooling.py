@@ -69,7 +69,7 @@ class Pool:
         if separation is None:
             plan = estimation.unpenalised(facts)
             found = self.total.search(plan.problem)
-            separation = apparent_separation(facts, self.union, len(self.models), found)
+            separation = apparent_separation(facts, self.union, self.total.rows, found)
             if separation is None:
                 return self._solved(plan, found)
         return self._solved(estimation.for_separation(facts, separation, self.response, notes))

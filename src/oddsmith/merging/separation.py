@@ -5,9 +5,11 @@ import numpy as np
 from oddsmith.encoding.response import Response
 from oddsmith.fitting.diagnosis import Separation, separating_states, separation_by
 from oddsmith.fitting.estimation import Facts
+from oddsmith.merging.evidence import Rows
 from oddsmith.merging.newton import Found
 from oddsmith.merging.union import Union
 from oddsmith.notes import names
+from oddsmith.solver.separation import separating_numbers
 
 #: How many times over a variance grew while the estimate was sought.
 _GROWING, _DIVERGED = 2.0, 1e5
@@ -25,14 +27,14 @@ def counted_separation(facts: Facts, response: Response) -> Separation | None:
 
 
 def apparent_separation(
-    facts: Facts, union: Union, n_models: int, found: Found | None
+    facts: Facts, union: Union, rows: Rows | None, found: Found | None
 ) -> Separation | None:
     """By numbers or flags, whose classes are not counted. It shows as an estimate that runs away.
 
-    A summary cannot run far. So a column that separated every model is taken to separate them
-    all, unless it has states or flags, which may be rare, or new rows pull its weight back.
+    A summary cannot run far. So a number that separates every part is taken to separate them
+    all. A flag may do that only because it is rare, so its estimate must also start to run.
     """
-    encoding, models = facts.encoding, range(n_models)
+    encoding, models = facts.encoding, range(len(union.shards) - (rows is not None))
     noted = [union.noted(index, "separation", "prior") for index in models]
     columns = [
         name
@@ -41,12 +43,14 @@ def apparent_separation(
         and all(name in noted[index] or union.sees_part_of(index, name) for index in models)
     ]
     if found is not None:
-        is_value = np.array([any(a.role == "value" for a in slot) for slot in encoding.slots])
-        growing = found.growth > np.where(is_value, 1.0, _GROWING)
+        growing = found.growth > _GROWING
         growing[encoding.layout.states] = False
         moving = encoding.columns_of(np.flatnonzero(growing).tolist())
-        if len(union.shards) == n_models:
-            moving += [column.name for column in encoding.numbers if not column.has_missing]
+        whole = [c for c in encoding.numbers if c.name in columns and not c.has_missing]
+        numbers = np.array([encoding.first_slot(column) for column in whole], np.intp)
+        if rows is not None:
+            numbers = separating_numbers(rows.design, numbers)[0]
+        moving += encoding.columns_of(numbers.tolist())
         columns = [name for name in columns if name in moving or not found.is_trusted]
         running = np.flatnonzero(found.growth > _DIVERGED).tolist()
         columns += encoding.columns_of([*running, *_starved(facts, found)])

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from oddsmith.encoding.encoding import Encoding
 from oddsmith.errors import SingularMatrixError
 from oddsmith.merging.evidence import Evidence, Rows, Summary, added, information_of
-from oddsmith.merging.newton import Found, Newton
+from oddsmith.merging.newton import Found, Newton, factored
 from oddsmith.native import Floats
 from oddsmith.solver.algebra import Cholesky, in_each_class, square
 from oddsmith.solver.objective import Problem
@@ -18,6 +18,7 @@ from oddsmith.solver.schedule import Solution
 #: How much of the correction to use. The later ones are for where the sum is not convex.
 _TRUSTS = 1.0, 0.9, 0.7, 0.4, 0.1, 0.0
 _NEARLY_ALL = 0.85
+_MIXED_BACK = 0.1
 #: On standardised slots. It starts at zero whatever no model has seen.
 _STARTING_RIDGE = 1e-3
 
@@ -60,6 +61,8 @@ class Total:
             each = [*trusts.tolist(), 1.0][: len(parts)]
             newton = Newton(parts, problem, self.encoding, self.shape[0] + 1, each)
             if found := newton.solve(start):
+                if problem.precision is not None:
+                    found = replace(found, solution=self._mended(found.solution, trusts))
                 return replace(found, is_trusted=np.average(trusts, weights=cases) > _NEARLY_ALL)
             if levels.min() == last:
                 break
@@ -67,6 +70,22 @@ class Total:
             levels[blamed or slice(None)] += 1
             levels = np.minimum(levels, last)
         return None
+
+    def _mended(self, solution: Solution, trusts: Floats) -> Solution:
+        """A prior can hide a direction in which the corrected loss is flat, or curves down. No true
+        loss does, and a later merge would run away along it. So a little of the models' own
+        information is mixed back in, and any curvature that is still negative changes sign."""
+        information = solution.information.copy()
+        for summary, trust in zip(self.summaries, trusts.tolist(), strict=True):
+            corrected = information_of(summary.at(solution.weights, trust))
+            information += _MIXED_BACK * (summary.pull()[0] - corrected)
+        roots = np.sqrt(np.abs(information.diagonal())) + 1e-100
+        unit = information / roots / roots[:, None]
+        if factored(unit + 1e-10 * np.eye(len(unit))) is None:
+            values, vectors = np.linalg.eigh(unit)
+            vectors = vectors[:, values < 0] * roots[:, None] * np.sqrt(-2 * values[values < 0])
+            information += vectors @ vectors.T
+        return replace(solution, information=information)
 
     def _average(
         self, parts: Iterable[Evidence], problem: Problem, ridge: float
