@@ -20,6 +20,7 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
     [
         ("README.md", "churn", "the odds of 'yes' against 'no'"),
         ("docs/guide.md", "churn", "the odds of 'yes' against 'no'"),
+        ("docs/merging.md", "churn", "merged from parts"),
         ("docs/mining.md", "tutorials", "3,500 fitted, 1,500 held out"),
         ("docs/columns.md", "tutorials", "Products(Helmet).Quantity=existing"),
     ],

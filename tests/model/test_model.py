@@ -103,7 +103,7 @@ def test_the_file_has_readable_coefficients_and_does_not_grow_with_the_rows(save
         (lambda text: text[: len(text) // 2], "cut short"),
         (lambda text: "", "cut short"),
         (lambda text: "[1, 2]", "not an Oddsmith model"),
-        (lambda text: text.replace('"version": 2', '"version": 3'), "version 3.*Upgrade"),
+        (lambda text: text.replace('"version": 2', '"version": 4'), "version 4.*Upgrade"),
         (lambda text: text.replace('"pro"', '"gold"'), "edited or damaged"),
     ],
 )
@@ -178,3 +178,18 @@ def test_a_stored_file_of_version_1_opens_whole():
     np.testing.assert_allclose(model.predict_proba(frame), expected.probabilities, atol=1e-9)
     np.testing.assert_allclose(model.hessian, expected.hessian, rtol=1e-5, atol=1e-6)
     np.testing.assert_allclose(model.covariance, expected.covariance, rtol=1e-5, atol=1e-12)
+
+
+def test_a_stored_file_of_version_3_opens_whole():
+    """It was merged from the two halves of this frame, in which one state has one class."""
+    trial = pl.when(pl.col("y") == 0, pl.col("age") > 60).then(pl.lit("trial")).otherwise("plan")
+    frame = customers(1200).with_columns(plan=trial)
+    model = oddsmith.load(STORED / "version-3.json")
+    expected = plain_fit_of(model, frame, firth=True)
+    assert (model.method, model.n_rows) == ("merged", 1200)
+    assert (
+        np.abs((model.coefficients - expected.coefficients) / expected.standard_errors).max() < 0.1
+    )
+    np.testing.assert_allclose(model.predict_proba(frame), expected.probabilities, atol=0.02)
+    assert model.matrices.anchor.information.shape == model.matrices.information.shape
+    assert oddsmith.update(model, frame[:10]).n_rows == 1210

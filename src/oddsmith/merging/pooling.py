@@ -42,7 +42,8 @@ class Pool:
         self.response, self.models = response, [own.fitted.model for own in summaries]
         self.total = Total(self.encoding, summaries, rows)
         parts: list[Evidence] = [*summaries] if rows is None else [*summaries, rows]
-        self.facts = self._facts(reduce(operator.add, (part.census() for part in parts)))
+        census = reduce(operator.add, (part.census() for part in parts))
+        self.facts, self._is_held = self._facts(census), census.gram.diagonal() > 0
 
     def by_hessian(self) -> Model:
         if self._is_too_wide():
@@ -133,6 +134,7 @@ class Pool:
         return self._model(plan, found.solution)
 
     def _model(self, plan: Plan, solution: Solution) -> Model:
+        solution = self._cleaned(solution)
         estimate, matrices = estimation.result_of(self.facts, plan, solution, self.notes)
         if self.encoding.intercept and self.response.has_offset:
             message = (
@@ -144,6 +146,12 @@ class Pool:
             matrices = replace(matrices, anchor=self._anchor(solution.weights))
         estimate = replace(estimate, method="merged", merged_with_prior=estimate.is_shrunk)
         return Model(self.encoding, self.response, estimate, matrices, self.notes)
+
+    def _cleaned(self, solution: Solution) -> Solution:
+        """Rounding in a slot that is zero on every row would later pass for information."""
+        held = np.tile(self._is_held, len(solution.weights))
+        information = solution.information * held * held[:, None]
+        return replace(solution, score=solution.score * self._is_held, information=information)
 
     def _anchor(self, firth: Floats) -> Anchor | None:
         """One odd row can take Firth's estimate for a rare state far out, where the state's other
@@ -158,5 +166,5 @@ class Pool:
         found = self.total.search(Problem(active, precision[active]))
         if found is None or not found.is_trusted:
             return None
-        own = found.solution
+        own = self._cleaned(found.solution)
         return Anchor(own.weights, own.log_likelihood, own.score, own.information)

@@ -62,7 +62,7 @@ class NewRows:
         wanted = [*encoding.by_name, *column_names(target, weights, offset)]
         table = Reader(encoding, wanted).read(data)
         self._outcomes = outcomes = _outcomes(table, model.response, target, weights, offset, notes)
-        self._table, specs = _as_trained(table, encoding, outcomes)
+        self._table, specs = _as_trained(table, encoding, outcomes, notes)
         self.n_rows = outcomes.n_rows
 
         own_notes = [note for note in model.notes if note.kind == "interaction"]
@@ -180,7 +180,7 @@ def _labels(rows: _Rows, response: Response, target: Any) -> tuple[Any, Any]:
 
 
 def _as_trained(
-    table: Table, encoding: Encoding, outcomes: Outcomes
+    table: Table, encoding: Encoding, outcomes: Outcomes, notes: list[Note]
 ) -> tuple[Table, dict[str, Spec | None]]:
     """The model's inputs and constants under its names and in its types, and how to survey them."""
     for nested in encoding.nested:
@@ -204,7 +204,11 @@ def _as_trained(
             specs[name] = None if in_matrix else _spec(trained)
     for name, value in encoding.description.constants.items():
         spelt = table.find(name)
-        if spelt is None or spelt in found or (isinstance(value, str) and hides_its_type(value)):
+        if spelt is None or spelt in found:
+            continue
+        if isinstance(value, str) and hides_its_type(value):
+            message = f"Left out, since the model has only one bucket of it: {quoted(name)}."
+            notes.append(Note("shard", (name,), message))
             continue
         columns[name], specs[name] = table.columns[spelt], _constant_spec(value)
         if not isinstance(value, str) or value == EXISTING:

@@ -186,17 +186,19 @@ class Union:
 
     def _pairs(self) -> Pairs:
         """With those that a shard lost along with a constant column."""
-        pairs: dict[frozenset[str], tuple[tuple[str, str], str]] = {}
-        held = []
-        for shard, common in zip(self.shards, self._names, strict=True):
-            own = [
-                (common[a], common[b])
+        held = [
+            {
+                frozenset((common[a], common[b])): (common[a], common[b])
                 for a, b in (*shard.description.interactions, *_lost_pairs(shard))
                 if a in common and b in common
-            ]
-            held.append({frozenset(pair) for pair in own})
-            for pair in own:
-                pairs.setdefault(frozenset(pair), (pair, shard.label))
+            }
+            for shard, common in zip(self.shards, self._names, strict=True)
+        ]
+        pairs: dict[frozenset[str], tuple[tuple[str, str], str]] = {}
+        # A lost pair has lost its place too, so the shard that kept the most sets the order.
+        for index in sorted(range(len(held)), key=lambda i: len(_lost_pairs(self.shards[i]))):
+            for members, pair in held[index].items():
+                pairs.setdefault(members, (pair, self.shards[index].label))
         for index, found in enumerate(held):
             for members, (pair, user) in pairs.items():
                 varies = all(n in self._views and self._views[n][index].column for n in pair)

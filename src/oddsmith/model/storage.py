@@ -151,6 +151,12 @@ def _check_sizes(parts: Parts) -> None:
         and estimate.coefficients.shape == (modelled, len(estimate.terms))
         and (matrices is None or matrices.covariance.shape == (free, free))
     )
+    if matrices is not None:
+        by_slot, size = (modelled, layout.n_slots), modelled * layout.n_slots
+        for own in filter(None, (matrices, matrices.anchor)):
+            agree = agree and (own.score.shape, own.information.shape) == (by_slot, (size, size))
+        agree = agree and matrices.state_counts.shape == (modelled + 1, layout.n_states)
+        agree = agree and (matrices.anchor is None or matrices.anchor.weights.shape == by_slot)
     if not agree:
         raise ValueError("its parts disagree")
 
