@@ -153,10 +153,14 @@ def _check_sizes(parts: Parts) -> None:
     )
     if matrices is not None:
         by_slot, size = (modelled, layout.n_slots), modelled * layout.n_slots
-        for own in filter(None, (matrices, matrices.anchor)):
-            agree = agree and (own.score.shape, own.information.shape) == (by_slot, (size, size))
-        agree = agree and matrices.state_counts.shape == (modelled + 1, layout.n_states)
-        agree = agree and (matrices.anchor is None or matrices.anchor.weights.shape == by_slot)
+        own = matrices.anchor or matrices
+        agree = (
+            agree
+            and matrices.score.shape == own.score.shape == by_slot
+            and matrices.information.shape == own.information.shape == (size, size)
+            and matrices.state_counts.shape == (modelled + 1, layout.n_states)
+            and (matrices.anchor is None or matrices.anchor.weights.shape == by_slot)
+        )
     if not agree:
         raise ValueError("its parts disagree")
 
