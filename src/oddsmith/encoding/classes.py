@@ -2,12 +2,12 @@
 
 from typing import Any
 
-import numpy as np
 import polars as pl
 from msgspec.structs import replace
 
 from oddsmith.encoding import identifiers, text_types
 from oddsmith.encoding.inputs import StateInput
+from oddsmith.encoding.outcomes import ClassCounts, Labels
 from oddsmith.encoding.response import (
     Outcomes,
     Response,
@@ -15,19 +15,16 @@ from oddsmith.encoding.response import (
     count_columns,
     fetch,
     is_counts,
-    read_counts,
 )
 from oddsmith.encoding.specs import PLAIN_STATES, Continuous, Counts, Discretized, Nested, Spec
-from oddsmith.encoding.spellings import Matcher, plain
+from oddsmith.encoding.spellings import Matcher
 from oddsmith.encoding.states import as_states, learn_states, with_details, with_reference
-from oddsmith.encoding.statistics import MOST_TALLIED, totals_by_value
-from oddsmith.encoding.usable import Census, Rows
+from oddsmith.encoding.statistics import MOST_TALLIED
+from oddsmith.encoding.usable import Rows
 from oddsmith.errors import DataError, LimitError
-from oddsmith.native import Floats
 from oddsmith.notes import Note, names, quoted
-from oddsmith.tables.columns import ArrayColumn, Column, Distinct
+from oddsmith.tables.columns import ArrayColumn, Column
 from oddsmith.tables.dataset import Dataset
-from oddsmith.tables.table import Table
 from oddsmith.tables.text import FEW_VALUES
 
 MOST_CLASSES = 1000
@@ -89,25 +86,17 @@ def _labels(
             rows.weighted(data), source, spec or PLAIN_STATES, []
         )
 
-    is_whole = data.chunks is None
-
-    def look(table: Table) -> tuple[Table, Census, Distinct, dict[Any, float]]:
-        table = rows.with_weights(table)
-        own = column if is_whole else fetch(table, target_of(table), "target")[1]
-        distinct = conversion(own, table.keep).distinct()
-        codes, values = distinct.codes, distinct.values
-        filled = [plain(value, exact) is not None for value in values]
-        table, census = rows.usable(table, None if all(filled) else np.take(filled, codes))
-        used = slice(None) if table.keep is None else table.keep
-        weights = None if table.weights is None else table.weights[used]
-        totals = np.bincount(codes[used], weights, len(values)).tolist()
-        return table, census, distinct, totals_by_value(values, totals)
-
-    looks = data.tables.map(look)
-    census, present = looks.reduce(lambda own: (own[1], own[3]), _add_tallies)
+    labels = Labels(
+        data,
+        rows,
+        column if data.chunks is None else target,
+        lambda table, own: conversion(own, table.keep),
+        exact,
+    )
+    census, present = labels.census, labels.weights
     rows.report(census, name, head.source, notes)
     if len(present) > MOST_TALLIED:  # No folding of spellings will save these.
-        _check_classes(name, list(present), census.used, spec, not is_whole)
+        _check_classes(name, list(present), census.used, spec, data.chunks is not None)
     classes = with_details(learn_states(name, present, as_states(spec), notes), conversion.details)
     _check_classes(name, list(classes.states), max(census.used, sum(present.values())), spec)
     if reference is not None:
@@ -118,30 +107,8 @@ def _labels(
     )
     response = Response("labels", classes, (source,) if source else (), float_labels=floats)
     ranks, matcher = {k: rank for rank, k in enumerate(response.solver_order)}, Matcher(classes)
-    to_label = {value: ranks[matcher.code(value)] for value in present}
-
-    def labelled(own: tuple[Table, Census, Distinct, Any]) -> Table:
-        table, _, distinct, _ = own
-        # A value that is no class occurs only in rows that are left out, so it is never read.
-        labels = np.array([to_label.get(value, 0) for value in distinct.values], np.uint16)
-        return replace(table, attached={**table.attached, "labels": labels.take(distinct.codes)})
-
-    totals: Any = np.bincount(list(to_label.values()), list(present.values()))
-    chosen = data.choosing(looks.map(labelled), census.used < data.n_rows)
-    return response, Outcomes(
-        chosen, totals, census.used, census.used, rows.has_weights, rows.has_offset
-    )
-
-
-def _add_tallies(
-    total: tuple[Census, dict[Any, float]], part: tuple[Census, dict[Any, float]]
-) -> tuple[Census, dict[Any, float]]:
-    census, present = total
-    if len(present) > MOST_TALLIED:
-        return total
-    for value, weight in part[1].items():
-        present[value] = present.get(value, 0.0) + weight
-    return census + part[0], present
+    by_value = {value: ranks[matcher.code(value)] for value in present}
+    return response, labels.outcomes(by_value, len(ranks))
 
 
 def holds_floats(column: Column) -> bool:
@@ -202,28 +169,14 @@ def _counts(
         raise LimitError(
             f"The target has {width:,} classes, and a fit is limited to {MOST_CLASSES:,}."
         )
-    target_of, columns = by_chunk(data, target, "counts"), count_columns(data.head, target)
+    columns = count_columns(data.head, target)
     is_trials = isinstance(target, Counts) and target.trials is not None
     name = columns[0] if is_trials else ", ".join(columns) or "y"
 
-    def look(table: Table) -> tuple[Table, Census, Floats, Floats]:
-        counts = read_counts(table, target_of(table))[1]
-        trials = counts.sum(axis=1)
-        table, census = rows.usable(rows.with_weights(table), ~np.isnan(trials), trials)
-        signs = [(counts[:, 1] > 1).any(), (trials > 1).any(), (counts[:, 1] % 1 > 0).any()]
-        if table.weights is not None:
-            counts *= table.weights[:, None]
-        used = counts if table.keep is None else counts[table.keep]
-        sums = np.array([*signs, np.count_nonzero(used), *used.sum(axis=0)], np.float64)
-        return table, census, counts, sums
-
-    looks = data.tables.map(look)
-    census, sums = looks.reduce(
-        lambda own: (own[1], own[3]), lambda a, b: (a[0] + b[0], a[1] + b[1])
-    )
-    (many_successes, many_trials, fractions, n_observations), totals = sums[:4], sums[4:]
-    rows.report(census, name, data.head.source, notes)
-    if is_trials and many_trials and fractions and not many_successes:
+    counts = ClassCounts(data, rows, target)
+    totals = counts.totals
+    rows.report(counts.census, name, data.head.source, notes)
+    if is_trials and counts.may_be_proportions:
         message = (
             f"{quoted(name)} is read as counts, though it looks like proportions. If it is, "
             "multiply it by the trials."
@@ -240,14 +193,4 @@ def _counts(
     if reference is not None:
         classes = with_reference(classes, reference)
     response = Response("trials" if is_trials else "counts", classes, columns)
-    order = response.solver_order
-
-    def counted(own: tuple[Table, Census, Floats, Floats]) -> Table:
-        table, _, counts, _ = own
-        attached = {**table.attached, "counts": counts[:, order]}
-        return replace(table, weights=counts.sum(axis=1), attached=attached)
-
-    chosen = data.choosing(looks.map(counted), census.used < data.n_rows)
-    return response, Outcomes(
-        chosen, totals[order], census.used, int(n_observations), True, rows.has_offset
-    )
+    return response, counts.outcomes(response.solver_order)

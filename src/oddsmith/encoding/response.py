@@ -89,8 +89,11 @@ def fetch(table: Table, given: Any, role: str) -> tuple[str | None, Column]:
     return None, column
 
 
-def by_chunk(data: Dataset, given: Any, role: str) -> Callable[[Table], Any]:
-    """An argument as each table needs it: an array is cut to the table's own rows."""
+def by_chunk(data: Dataset, given: Any, role: str, or_one: bool = False) -> Callable[[Table], Any]:
+    """An argument as each table needs it: an array is cut to the table's own rows. If `or_one`,
+    one number may serve for every row."""
+    if or_one and isinstance(given, int | float | np.number):
+        return lambda table: np.full(table.n_rows, given)
     if data.chunks is None or given is None or isinstance(given, str | Counts):
         return lambda _: given
     if not data.chunks.store.is_local:

@@ -210,7 +210,9 @@ def reading_as_trained(data: Dataset, name: str, trained: Scalar) -> Reading:
 
 def settled(data: Dataset, readings: Mapping[str, Reading]) -> Dataset:
     """So that every chunk reads its text as the whole column has to be read."""
-    return data.map(lambda table: replace(table, readings=readings)) if readings else data
+    if not readings:
+        return data
+    return replace(data, is_costly=True).map(lambda table: replace(table, readings=readings))
 
 
 def amount_readings(data: Dataset, given: Iterable[Any]) -> dict[str, Reading]:

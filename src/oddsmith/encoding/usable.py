@@ -32,12 +32,12 @@ class Census(Struct, frozen=True):
 
 
 class Rows:
-    """`weights` and `offset` are names, arrays or None."""
+    """`weights` and `offset` are names, arrays or None; if `or_one`, also single numbers."""
 
-    def __init__(self, data: Dataset, weights: Any, offset: Any) -> None:
+    def __init__(self, data: Dataset, weights: Any, offset: Any, or_one: bool = False) -> None:
         self.has_weights, self.has_offset = weights is not None, offset is not None
-        self._weights = by_chunk(data, weights, "weights")
-        self._offset = by_chunk(data, offset, "offset")
+        self._weights = by_chunk(data, weights, "weights", or_one)
+        self._offset = by_chunk(data, offset, "offset", or_one)
         self.weights_name, self.offset_name = (
             fetch(data.head, given, role)[0] if isinstance(given, str) else None
             for given, role in ((weights, "weights"), (offset, "offset"))

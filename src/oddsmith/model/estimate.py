@@ -10,7 +10,7 @@ from msgspec import Struct
 from oddsmith.errors import DataError
 from oddsmith.native import Floats
 
-Method: TypeAlias = Literal["ml", "firth", "penalized"]
+Method: TypeAlias = Literal["ml", "firth", "penalized", "merged"]
 
 
 @dataclass(frozen=True)
@@ -51,6 +51,21 @@ class Estimate(Struct, frozen=True):
     n_parameters: float
     n_rows: int
     class_totals: Floats
+    #: A merged estimate that is under a prior. Its method does not say so.
+    merged_with_prior: bool = False
+
+    @property
+    def is_shrunk(self) -> bool:
+        return self.method == "penalized" or self.merged_with_prior
+
+
+class Anchor(Struct, frozen=True):
+    """The log-likelihood at other weights than the estimate's, over all slots."""
+
+    weights: Floats
+    log_likelihood: float
+    score: Floats
+    information: Floats
 
 
 class Matrices(Struct, frozen=True):
@@ -63,3 +78,5 @@ class Matrices(Struct, frozen=True):
     aliases: Floats  # (slots, dropped terms)
     #: The states whose one or two rows the matrices give away.
     thin_states: list[str]
+    #: Where a merged model is to be merged from, if its estimate is too far out for that.
+    anchor: Anchor | None = None

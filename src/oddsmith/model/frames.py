@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from oddsmith.encoding.inputs import MISSING
+from oddsmith.encoding.response import by_chunk
 from oddsmith.errors import DataError
 from oddsmith.model.model import Model
 from oddsmith.model.piecewise import piecewise
@@ -58,7 +59,7 @@ def scored_frames(scorer: Scorer, data: Any, keep: list[str], offset: Any) -> It
     """The result of `score`, a run of rows at a time."""
     with scorer.opened(data, keep, [scorer.offset_for(offset)]) as dataset:
         offset_of, given = (
-            scorer.offsets_in(dataset, offset),
+            by_chunk(dataset, offset, "offset", or_one=True),
             data if dataset.chunks is None else None,
         )
         yield from piecewise(dataset, lambda own: _scored(scorer, given, own, keep, offset_of(own)))

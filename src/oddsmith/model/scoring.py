@@ -16,7 +16,6 @@ from oddsmith.model.reading import Reader
 from oddsmith.native import Floats
 from oddsmith.partitions import single_threaded_blas
 from oddsmith.solver.blocks import Block
-from oddsmith.tables.dataset import Dataset
 from oddsmith.tables.table import Table
 
 
@@ -49,7 +48,7 @@ class Scorer(Reader):
             single_threaded_blas,
             self.opened(data, amounts=[self.offset_for(offset)]) as dataset,
         ):
-            offset_of = self.offsets_in(dataset, offset)
+            offset_of = by_chunk(dataset, offset, "offset", or_one=True)
             runs = list(
                 piecewise(
                     dataset,
@@ -80,17 +79,12 @@ class Scorer(Reader):
     def offset_for(self, given: Any) -> Any:
         return self.response.offset if given is None else given
 
-    def offsets_in(self, data: Dataset, given: Any) -> Callable[[Table], Any]:
-        is_one = isinstance(given, int | float)
-        return (lambda _: given) if is_one else by_chunk(data, given, "offset")
-
     def _offsets(self, table: Table, offset: Any) -> Floats | None:
         offset = self.offset_for(offset)
         if offset is None and self.response.has_offset:
             raise DataError("The model was fitted with an offset. Pass `offset=` for these rows.")
         if offset is None:
             return None
-        given = np.full(table.n_rows, offset) if isinstance(offset, int | float) else offset
-        name, values = read_numbers(table, given, "offset")
+        name, values = read_numbers(table, offset, "offset")
         check_numbers(values, name, "offset", signed=True, table=table)
         return values

@@ -12,10 +12,12 @@ from oddsmith.encoding.encoding import Description, Encoding
 from oddsmith.encoding.response import Response
 from oddsmith.files import replacing
 from oddsmith.model.envelope import MODEL, Packed, check_encoding, check_seal, sealed, validating
-from oddsmith.model.estimate import Estimate, Matrices, Method, Penalty
+from oddsmith.model.estimate import Anchor, Estimate, Matrices, Method, Penalty
 from oddsmith.notes import Note
 
-VERSION = 2
+VERSION = 3
+#: Only a merged model needs the newest version. Others keep one that earlier releases can open.
+_UNMERGED_VERSION = 2
 
 
 class Parts(NamedTuple):
@@ -35,16 +37,24 @@ class _Term(Struct):
     standard_error: list[float | None]
 
 
-class _Matrices(Struct):
+class _Anchor(Struct):
+    weights: Packed
+    log_likelihood: float
+    score: Packed
+    information: Packed
+
+
+class _Matrices(Struct, omit_defaults=True):
     thin_states: list[str]
     covariance: Packed
     information: Packed
     score: Packed
     state_counts: Packed
     aliases: Packed
+    anchor: _Anchor | None = None
 
 
-class _Document(Struct):
+class _Document(Struct, omit_defaults=True):
     format: str
     version: int
     method: Method
@@ -61,6 +71,7 @@ class _Document(Struct):
     active_slots: list[int]
     weights: Packed
     matrices: _Matrices | None
+    merged_with_prior: bool = False
 
 
 def write(path: str | os.PathLike[str], parts: Parts) -> None:
@@ -87,9 +98,16 @@ def encode(parts: Parts) -> bytes:
             Packed.of(matrices.state_counts),
             Packed.of(matrices.aliases),
         )
+        if (anchor := matrices.anchor) is not None:
+            packed.anchor = _Anchor(
+                Packed.of(anchor.weights),
+                anchor.log_likelihood,
+                Packed.of(anchor.score),
+                Packed.of(anchor.information, symmetric=True),
+            )
     document = _Document(
         MODEL,
-        VERSION,
+        VERSION if estimate.method == "merged" else _UNMERGED_VERSION,
         estimate.method,
         estimate.penalty,
         notes,
@@ -104,6 +122,7 @@ def encode(parts: Parts) -> bytes:
         estimate.active,
         Packed.of(estimate.weights),
         packed,
+        estimate.merged_with_prior,
     )
     return sealed(document)
 
@@ -132,8 +151,23 @@ def _check_sizes(parts: Parts) -> None:
         and estimate.coefficients.shape == (modelled, len(estimate.terms))
         and (matrices is None or matrices.covariance.shape == (free, free))
     )
+    if matrices is not None:
+        by_slot, size = (modelled, layout.n_slots), modelled * layout.n_slots
+        own = matrices.anchor or matrices
+        agree = (
+            agree
+            and matrices.score.shape == own.score.shape == by_slot
+            and matrices.information.shape == own.information.shape == (size, size)
+            and matrices.state_counts.shape == (modelled + 1, layout.n_states)
+            and (matrices.anchor is None or matrices.anchor.weights.shape == by_slot)
+        )
     if not agree:
         raise ValueError("its parts disagree")
+
+
+def _anchor(packed: _Anchor) -> Anchor:
+    score, information = packed.score.array(), packed.information.array()
+    return Anchor(packed.weights.array(), packed.log_likelihood, score, information)
 
 
 def _parts(document: _Document) -> Parts:
@@ -151,6 +185,7 @@ def _parts(document: _Document) -> Parts:
         n_parameters=math.nan if document.n_parameters is None else document.n_parameters,
         n_rows=document.n_rows,
         class_totals=np.array(document.class_totals),
+        merged_with_prior=document.merged_with_prior,
     )
     matrices = None
     if packed is not None:
@@ -161,5 +196,6 @@ def _parts(document: _Document) -> Parts:
             packed.state_counts.array(),
             packed.aliases.array(),
             packed.thin_states,
+            None if packed.anchor is None else _anchor(packed.anchor),
         )
     return Parts(Encoding(document.encoding), document.response, estimate, matrices, document.notes)

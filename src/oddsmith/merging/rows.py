@@ -1,0 +1,285 @@
+"""New rows for a model: read with its types, surveyed, and encoded.
+
+Nothing else in this package touches a table.
+"""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+from msgspec.structs import replace
+
+from oddsmith.encoding import text_types
+from oddsmith.encoding.buckets import bucketed, value_of
+from oddsmith.encoding.encoding import Encoding
+from oddsmith.encoding.inputs import (
+    EXISTING,
+    Input,
+    NestedInput,
+    NumberInput,
+    Scalar,
+    State,
+    StateInput,
+)
+from oddsmith.encoding.learn import Request, learn_inputs
+from oddsmith.encoding.nested_scoring import how_to_pass, items_for
+from oddsmith.encoding.outcomes import ClassCounts, Labels
+from oddsmith.encoding.response import (
+    Outcomes,
+    Response,
+    count_columns,
+    is_counts,
+)
+from oddsmith.encoding.specs import Continuous, Discrete, Discretized, Nested, Spec
+from oddsmith.encoding.spellings import Matcher
+from oddsmith.encoding.statistics import Scan
+from oddsmith.encoding.usable import Rows
+from oddsmith.errors import DataError
+from oddsmith.fitting.arguments import check_alignment, column_names
+from oddsmith.fitting.designs import design_of
+from oddsmith.merging.shards import Shard
+from oddsmith.merging.union import hides_its_type
+from oddsmith.model.model import Model
+from oddsmith.model.reading import Reader
+from oddsmith.native import Floats
+from oddsmith.notes import Note, names, quoted
+from oddsmith.partitions import Partitions
+from oddsmith.solver.design import Design, class_counts, sparse_counts
+from oddsmith.tables.columns import CodedColumn, Column
+from oddsmith.tables.dataset import Dataset
+from oddsmith.tables.matrices import SparseColumn
+from oddsmith.tables.needs import Needs
+from oddsmith.tables.nesting import NestedColumn, as_nested
+from oddsmith.tables.table import Batch, Table, spelling_in
+
+
+class _NewRowsReader(Reader):
+    def needs(self, keep: Sequence[str] = (), amounts: Sequence[Any] = ()) -> Needs:
+        """A column that was constant in training is used too, if it is there."""
+        needs = super().needs(keep, amounts)
+        return replace(needs, only=[*(needs.only or ()), *self.encoding.description.constants])
+
+
+@contextmanager
+def new_rows(
+    model: Model, data: Any, target: Any, weights: Any, offset: Any, notes: list[Note]
+) -> Iterator["NewRows"]:
+    """`target`, `weights` and `offset` are names or arrays. Only the target cannot be None."""
+    check_alignment(data, {"target": target, "weights": weights, "offset": offset})
+    reader = _NewRowsReader(model.encoding, list(model.encoding.by_name))
+    amounts = column_names(weights, offset, target if is_counts(target) else None)
+    with reader.opened(data, column_names(target), amounts) as dataset:
+        rows = Rows(dataset, weights, offset, or_one=True)
+        yield NewRows(model, _outcomes(dataset, rows, model.response, target, notes), notes)
+
+
+class NewRows:
+    def __init__(self, model: Model, outcomes: Outcomes, notes: list[Note]) -> None:
+        encoding, self._outcomes, self.n_rows = model.encoding, outcomes, outcomes.n_rows
+        self._data, specs = _as_trained(outcomes.data, encoding, notes)
+
+        own_notes = [note for note in model.notes if note.kind == "interaction"]
+        named = frozenset(name for name, spec in specs.items() if spec is not None)
+        request = Request(specs, named | set(encoding.by_name), False, frozenset())
+        self._learned = learned = learn_inputs(self._data, request, own_notes)
+        found = {own.name: _as_in(encoding.by_name.get(own.name), own) for own in learned.inputs}
+        constants = dict(learned.constants)
+        for name, value in learned.constants.items():
+            if isinstance(value, float):  # As an input it keeps its type, which a constant loses.
+                is_date = self._data.head.columns[name].kind == "date"
+                found[name] = NumberInput(name, value, 0.0, is_date=is_date)
+                del constants[name]
+        inputs = [found[name] for name in specs if name in found]
+        cases = float(outcomes.class_totals.sum())
+        self.shard = Shard(
+            "the new rows",
+            replace(encoding.description, inputs=tuple(inputs), constants=constants),
+            cases,
+            {name: max(1 - own.weight / cases, 0.0) for name, own in learned.coverage.items()},
+            tuple(own_notes),
+        )
+
+    def design(self, encoding: Encoding) -> Design:
+        """In an encoding that covers these rows."""
+        width = len(encoding.by_name) - len(encoding.sparse_numbers)
+
+        def batches(table: Table) -> Partitions[Batch]:
+            items = {c.name: items_for(table.columns[c.name], c, []) for c in encoding.nested}
+            return table.replacing(items).batches(width)
+
+        scans = self._data.tables.spread(batches).map(Scan)
+        return design_of(encoding, replace(self._learned, scans=scans), self._outcomes)
+
+    def rows_by_slot(self, encoding: Encoding, design: Design) -> Floats:
+        """How many rows each state, sparse slot and missing indicator has. Others have many."""
+        layout, coverage = encoding.layout, self._learned.coverage
+        rows = np.full(layout.n_slots, float(self.n_rows))
+        rows[layout.states] = class_counts(design, weighted=False).sum(axis=0)
+        rows[layout.sparse] = sparse_counts(design).sum(axis=(0, 1))
+        for column in encoding.numbers:
+            if column.has_missing and self._learned.constants.get(column.name, 0) is not None:
+                own = coverage.get(column.name)
+                rows[encoding.first_slot(column)] = 0 if own is None else own.null_rows
+        return rows
+
+
+def _outcomes(
+    data: Dataset, rows: Rows, response: Response, target: Any, notes: list[Note]
+) -> Outcomes:
+    classes = response.target
+    if is_counts(target) != (response.type != "labels"):
+        held = "labels" if response.type == "labels" else "counts"
+        raise DataError(f"The model was fitted to {held}. Give `target` in the same form.")
+    if is_counts(target):
+        counts = ClassCounts(data, rows, target)
+        order = _in_solver_order(response, count_columns(data.head, target), len(counts.totals))
+        rows.report(counts.census, classes.name, data.head.source, notes)
+        return counts.outcomes(order)
+
+    def typed(table: Table, column: Column) -> Column:
+        return _typed(table.replacing({classes.name: column}), classes.name, classes)
+
+    labels, matcher = Labels(data, rows, target, typed, classes.exact), Matcher(classes)
+    rows.report(labels.census, classes.name, data.head.source, notes)
+    codes = {value: matcher.code(value) for value in labels.weights}
+    if unknown := [value for value, code in codes.items() if code == classes.fallback]:
+        raise DataError(
+            f"The new rows have the class {names(unknown)} of {quoted(classes.name)}, and the "
+            f"model knows only {names(response.classes)}. Leave those rows out; or fit a model to "
+            "rows that have every class, and update it with the others."
+        )
+    ranks = np.argsort(response.solver_order).tolist()
+    return labels.outcomes({value: ranks[code] for value, code in codes.items()}, len(ranks))
+
+
+def _in_solver_order(response: Response, columns: tuple[str, ...], width: int) -> list[int]:
+    """The positions of some columns of counts."""
+    if width != len(response.classes):
+        raise DataError(
+            f"The target needs a count for each of the classes {names(response.classes)}."
+        )
+    if response.type != "counts" or not (columns and response.columns):
+        return response.solver_order
+    # Columns come sorted, and another letter case sorts elsewhere.
+    spelt = [spelling_in(columns, name) for name in response.columns]
+    if None in spelt:
+        raise DataError(
+            f"The model's classes are {names(response.classes)}, not {names(columns)}. "
+            "Give the columns of counts those names."
+        )
+    return [columns.index(spelt[k]) for k in response.solver_order]
+
+
+def _as_trained(
+    data: Dataset, encoding: Encoding, notes: list[Note]
+) -> tuple[Dataset, dict[str, Spec | None]]:
+    """The model's inputs and constants under its names and in its types, and how to survey them."""
+    table = data.head
+    for nested in encoding.nested:
+        if table.find(nested.name) is None:
+            raise DataError(
+                f"The model needs the nested table {quoted(nested.name)}. Add it as a column of "
+                f"lists. {how_to_pass(nested.name)}"
+            )
+    found = table.require(encoding.by_name, ", which the model needs,")
+    inputs = list(zip(found, encoding.by_name.values(), strict=True))
+    constants: dict[str, tuple[str, text_types.Conversion]] = {}
+    specs: dict[str, Spec | None] = {}
+    for name, value in encoding.description.constants.items():
+        spelt = table.find(name)
+        if spelt is None or spelt in found:
+            continue
+        if isinstance(value, str) and hides_its_type(value):
+            message = f"Left out, since the model has only one bucket of it: {quoted(name)}."
+            notes.append(Note("shard", (name,), message))
+            continue
+        specs[name], conversion = _constant_spec(value), text_types.UNCHANGED
+        if not isinstance(value, str) or value == EXISTING:
+            conversion = text_types.conversion_for(data, spelt, specs[name], [])
+        constants[name] = spelt, conversion
+
+    def typed(rows: Table) -> Table:
+        columns = {
+            name: how(rows.columns[own], rows.keep) for name, (own, how) in constants.items()
+        }
+        for own, trained in inputs:
+            if isinstance(trained, NestedInput):
+                columns[trained.name] = as_nested(trained.name, rows.columns[own])
+            else:
+                columns[trained.name] = _typed(rows, own, trained)
+        return replace(rows, columns=columns, untyped=False)
+
+    data = replace(data, glance=None).map(typed)
+    for name, trained in encoding.by_name.items():
+        specs[name] = _spec_for(data.head.columns[name], trained)
+    # The table's order tells where a column that was constant belongs among the terms.
+    places = {name: place for place, name in enumerate(table.columns)}
+    order = sorted(specs, key=lambda name: places[table.find(name) or name])
+    return data, {name: specs[name] for name in order}
+
+
+def _spec_for(column: Column, trained: Input) -> Spec | None:
+    if isinstance(trained, NestedInput):
+        is_blank = not isinstance(column, NestedColumn) and not column.series().count()
+        return None if is_blank else _nested_spec(column, trained)
+    is_sparse = isinstance(trained, NumberInput) and trained.is_sparse
+    return None if is_sparse and isinstance(column, SparseColumn) else _spec(trained)
+
+
+def _typed(table: Table, name: str, trained: Scalar) -> Column:
+    """As for scoring, except that a bucket which training lacked stays itself."""
+    column = text_types.uncut_for_scoring(table, name, trained)
+    if isinstance(trained, StateInput) and trained.buckets is not None:
+        return bucketed(column, trained.buckets)
+    if isinstance(trained, StateInput) and trained.pooled:
+        distinct, matcher = column.distinct(), Matcher(trained)
+        states = [trained.states[matcher.code(value)] for value in distinct.values]
+        return CodedColumn(distinct.codes.astype(np.int32), states)
+    return column
+
+
+def _spec(trained: Scalar) -> Spec:
+    if isinstance(trained, NumberInput):
+        return Continuous()
+    return Discrete(exact=trained.exact, existence_only=trained.kind == "existence")
+
+
+def _constant_spec(value: State | None) -> Spec | None:
+    if value is None or isinstance(value, float):
+        return None
+    return Discrete(existence_only=value == EXISTING)
+
+
+def _nested_spec(column: Column, trained: NestedInput) -> Nested:
+    def spec(value: Scalar) -> Spec:
+        if isinstance(value, StateInput) and (buckets := value.buckets) and buckets.cuts:
+            return Discretized(cuts=[value_of(cut, buckets.is_date) for cut in buckets.cuts])
+        if isinstance(value, StateInput) and value.pooled:
+            return Discrete(value.states, exact=value.exact)
+        return _spec(value)
+
+    is_list = isinstance(column, NestedColumn) and list(column.child.columns) == [trained.name]
+    return Nested(
+        key=None if is_list else trained.keys.name,
+        values={value.name: spec(value) for value in trained.values},
+        filter=trained.filter,
+    )
+
+
+def _as_in(trained: Input | None, own: Input) -> Input:
+    """What the survey found, with the model's choices: its buckets, and the keys that it kept."""
+    if isinstance(trained, StateInput) and isinstance(own, StateInput):
+        return replace(
+            own, buckets=trained.buckets, kind=trained.kind if trained.pooled else own.kind
+        )
+    if not (isinstance(trained, NestedInput) and isinstance(own, NestedInput)):
+        return own
+    values = tuple(replace(v, pooled=False) if isinstance(v, StateInput) else v for v in own.values)
+    if all(trained.keys.shares):
+        return replace(own, values=values)
+    used, matcher = {item.key for item in trained.items}, Matcher(trained.keys)
+    kept = [matcher.code(key) in used for key in own.keys.states]
+    shares = tuple(share * is_kept for share, is_kept in zip(own.keys.shares, kept, strict=True))
+    items = tuple(item for item in own.items if kept[item.key])
+    return replace(own, keys=replace(own.keys, shares=shares), values=values, items=items)
