@@ -4,6 +4,7 @@ The tables are written to a temporary folder, which needs about 6 GB, and as muc
 """
 
 import argparse
+import math
 import os
 import sqlite3
 import sys
@@ -216,11 +217,14 @@ def spark(folder: Path) -> None:
     few = frame.sample(0.02, seed=0)
     oddsmith.fit(few, "y"), mllib(few)  # Only to load code, and let the JVM compile it.
 
-    context.setJobGroup("ours", "")
-    ours, model = timed(lambda: oddsmith.fit(frame, "y"))
-    n_passes = len(context.statusTracker().getJobIdsForGroup("ours"))
-    context.setJobGroup("others", "")
-    theirs, peer = timed(lambda: mllib(frame))
+    ours = theirs = math.inf
+    for turn in "12":  # Whichever goes first pays for the growth of the JVM's heap.
+        context.setJobGroup(turn, "")
+        seconds, model = timed(lambda: oddsmith.fit(frame, "y"))
+        ours, n_passes = min(ours, seconds), len(context.statusTracker().getJobIdsForGroup(turn))
+        others, peer = timed(lambda: mllib(frame))
+        theirs = min(theirs, others)
+        print(f"  Turn {turn}: Oddsmith {seconds:.1f} s, MLlib {others:.1f} s")
     gap = -peer.summary.objectiveHistory[-1] * model.n_rows - model.log_likelihood
     print(f"  Oddsmith {ours:.1f} s, {n_passes} passes, {gap_from_memory(model, path)}")
     print(f"  MLlib {theirs:.1f} s, {peer.summary.totalIterations} iterations", end="")

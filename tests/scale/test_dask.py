@@ -122,3 +122,10 @@ def test_killing_a_worker_in_mid_fit_changes_nothing(client, monkeypatch):
     assert len(passes) > 6
     np.testing.assert_array_equal(model.coefficients, expected.coefficients)
     np.testing.assert_array_equal(model.covariance, expected.covariance)
+
+
+def test_update(client):
+    model, parts = oddsmith.fit(customers(), "y"), awkward_parts("firth")
+    assert_same_model(
+        oddsmith.update(model, as_dask(parts)), oddsmith.update(model, pl.concat(parts))
+    )

@@ -348,3 +348,14 @@ def test_a_small_file_loads_no_optional_library(tmp_path):
     command = [sys.executable, "-c", code, tmp_path / "data.parquet"]
     loaded = subprocess.run(command, capture_output=True, text=True, check=True).stdout.split()
     assert not {"pyarrow", "pandas", "dask", "pyspark"} & set(loaded)
+
+
+@pytest.mark.parametrize("kind", ["parquet", "csv"])
+def test_update(tmp_path, kind):
+    frame = extended().with_columns(site=pl.int_range(3000) // 1000)
+    model = oddsmith.fit(
+        frame[:1000], "y", weights="w", columns={"age": "discretized", "n": "ignore"}
+    )
+    updated = oddsmith.update(model, saved(tmp_path, frame[1000:].iter_slices(800), kind))
+    assert "site" in updated.terms
+    assert_same_model(updated, oddsmith.update(model, frame[1000:]))

@@ -15,7 +15,7 @@ from oddsmith.solver.sparse import Sparse
 
 Result = TypeVar("Result")
 
-SMALLEST_SAMPLE, LARGEST_SAMPLE = 10_000, 200_000
+SMALLEST_SAMPLE, LARGEST_SAMPLE = 10_000, 500_000
 ROWS_PER_COEFFICIENT = 60
 
 

@@ -31,6 +31,10 @@ _ZIP, _OLD_EXCEL, _GZIP, _PARQUET = b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"\x1f\x
 _UNREADABLE = OSError, EOFError, zlib.error, pl.exceptions.PolarsError, pl.exceptions.PanicException
 
 
+def at_hand(table: Table) -> Piece:
+    return lambda: table
+
+
 def paths_of(data: Any) -> list[Path]:
     """The files that `data` names; none if it is a table in memory."""
     patterns = data if isinstance(data, list | tuple) else [data]
@@ -99,7 +103,7 @@ def _parquet_pieces(path: Path, needs: Needs) -> Iterator[Piece]:
     from oddsmith.tables.parquet import large_parquet
 
     for table in large_parquet(path, used, chunk_rows(len(used))):
-        yield partial(named, table)
+        yield at_hand(named(table))
 
 
 def lazy_pieces(lazy: pl.LazyFrame, needs: Needs) -> Iterator[Piece]:
@@ -107,4 +111,4 @@ def lazy_pieces(lazy: pl.LazyFrame, needs: Needs) -> Iterator[Piece]:
         names, frame, used = _selected(lazy, needs)
         batches = iter(frame.collect_batches(chunk_size=chunk_rows(len(used))))
         for rows in chain([next(batches, pl.DataFrame(schema=frame.collect_schema()))], batches):
-            yield partial(with_unread, from_memory(rows), names)
+            yield at_hand(with_unread(from_memory(rows), names))

@@ -3,7 +3,7 @@
 import datetime as dt
 import re
 import sqlite3
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
@@ -18,14 +18,14 @@ from oddsmith.notes import quoted
 from oddsmith.tables.columns import Column, PolarsColumn, series_of
 from oddsmith.tables.frames import table_of
 from oddsmith.tables.numerals import plain_numbers
-from oddsmith.tables.pieces import Piece
+from oddsmith.tables.pieces import Piece, at_hand
 from oddsmith.tables.sizes import chunk_rows
 from oddsmith.tables.table import Table
 
 _URL = re.compile(r"(sqlite|postgres)(?:ql|3)?(?:\+\w+)?://(.*)", re.DOTALL | re.IGNORECASE)
 _PASSWORD = re.compile(r"://[^:@]*:(.*)@|password=([^&]*)", re.DOTALL)
 _SOURCE = "the result of the query"
-_FETCHED_CELLS = 1_000_000  # Each is a Python object.
+_FETCHED_ROWS, _FETCHED_CELLS = 256, 1_000_000  # Each cell is a Python object.
 _BEFORE_ALL_DATES = -10_000_000  # days
 _NO_ROWS = "The query returns no table. Pass one SELECT statement."
 
@@ -87,25 +87,28 @@ def _from_sqlite(path: Path, sql: str) -> Iterator[Piece]:
             "slashes, and sqlite:////absolute.db with four."
         )
 
-    def table(names: list[str], rows: list[Sequence[Any]]) -> Table:
-        cells = zip(*rows, strict=True) if rows else [()] * len(names)
-        return table_of(
-            zip(names, (PolarsColumn(series_of(c)) for c in cells), strict=True), _SOURCE
-        )
-
     try:
         uri = f"{path.resolve().as_uri()}?mode=ro"
         with closing(sqlite3.connect(uri, uri=True, check_same_thread=False)) as connection:
             cursor = connection.execute(sql)
             if cursor.description is None:
                 raise DataError(_NO_ROWS)
-            names = [column[0] for column in cursor.description]
-            size = min(chunk_rows(len(names)), 1 + _FETCHED_CELLS // len(names))
-            yield partial(table, names, cursor.fetchmany(size))
-            while rows := cursor.fetchmany(size):
-                yield partial(table, names, rows)
+            while (table := _fetched(cursor)).n_rows >= _FETCHED_ROWS:
+                yield at_hand(table)
+            yield at_hand(table)
     except sqlite3.Error as error:
         raise DataError(f"The query fails on {path}: {error}.") from error
+
+
+def _fetched(cursor: sqlite3.Cursor) -> Table:
+    """A few rows at a time, so that the garbage collector never has many to look through."""
+    columns: list[list[Any]] = [[] for _ in cursor.description]
+    size = min(chunk_rows(len(columns)), 1 + _FETCHED_CELLS // len(columns))
+    while len(columns[0]) < size and (rows := cursor.fetchmany(_FETCHED_ROWS)):
+        for column, cells in zip(columns, zip(*rows, strict=True), strict=True):
+            column += cells
+    names = (column[0] for column in cursor.description)
+    return table_of(zip(names, map(PolarsColumn, map(series_of, columns)), strict=True), _SOURCE)
 
 
 def _from_postgresql(query: Query) -> Iterator[Piece]:

@@ -16,7 +16,7 @@ from oddsmith.tables.dataset import Dataset
 from oddsmith.tables.frames import from_memory
 from oddsmith.tables.needs import Needs
 from oddsmith.tables.nesting import is_list
-from oddsmith.tables.pieces import Piece, file_pieces, lazy_pieces, paths_of
+from oddsmith.tables.pieces import Piece, at_hand, file_pieces, lazy_pieces, paths_of
 from oddsmith.tables.queries import Query, query_pieces
 from oddsmith.tables.scratch import Record, Scratch, ScratchFiles
 from oddsmith.tables.table import Table
@@ -79,7 +79,7 @@ def _gathered(files: list[Iterator[Piece]], needs: Needs) -> Iterator[Dataset]:
 def _released(held: list[Chunk]) -> Iterator[tuple[Key, Piece]]:
     while held:
         chunk = held.pop(0)
-        yield chunk.key, lambda table=chunk.table: table  # type: ignore[misc]
+        yield chunk.key, at_hand(chunk.table)
 
 
 def _spilled(

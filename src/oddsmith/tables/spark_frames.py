@@ -78,7 +78,8 @@ class _Packets:
 
     def __init__(self, rdd: Any, persisted: list[Any], here: list[bytes]) -> None:
         self.rdd, self.persisted, self.here = rdd, persisted, here
-        persisted.append(rdd.persist(StorageLevel.MEMORY_AND_DISK))
+        # They are bytes already, and Java need not serialise them again.
+        persisted.append(rdd.persist(StorageLevel.MEMORY_AND_DISK_DESER))
 
     def results(self, work: Callable[[Any], Iterable[Result]]) -> Iterator[Result]:
         found = self.rdd.mapPartitions(clusters.working(work)).toLocalIterator(True)
