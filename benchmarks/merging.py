@@ -56,6 +56,9 @@ def jobs() -> Iterator[tuple[str, list[pl.DataFrame], int]]:
         for column in ("occupation", "age"):
             ordered = [frame.sort(column, maintain_order=True) for frame in shuffled]
             yield f"Adult sorted by {column}, 12 shards", ordered, 12
+        yield "Adult, 2 shards", shuffled, 2
+        bank = pl.read_parquet(ADULT.with_name("bank_marketing.parquet"))
+        yield "Bank marketing in order of time, 12 shards", [bank], 12
 
 
 def estimates(frame: pl.DataFrame, n_shards: int) -> tuple[list[oddsmith.Model], float]:

@@ -91,7 +91,7 @@ def test_options_mirror_fit(run, options, arguments):
     [
         ("fit data.csv --target churn", 1, "no column 'churn'"),
         ("fit absent.csv --target y", 1, "no file 'absent.csv'"),
-        ("fit . --target y", 1, "is a folder"),
+        ("update a.json b.json", 2, "use `oddsmith merge`"),
         ("fit data.csv --target y -o nowhere/model.json", 1, "Cannot write nowhere/model.json"),
         ("fit data.csv --target y -o data.csv", 1, "is an input"),
         ("show data.csv", 1, "not an Oddsmith model"),

@@ -123,6 +123,20 @@ def test_many_shards_or_classes_are_no_further_than_imsls_formula(data, n_shards
     assert default.max() <= imsl.max() + 0.05
 
 
+@needs_shared
+def test_a_state_whose_estimate_rests_on_one_far_out_row(adult, tmp_path):
+    """Of Adult's first 32,561 rows, those with only preschool have no event, and one has a huge
+    capital gain. Firth's estimate for them is near -12."""
+    frame, pooled = adult
+    first, second = fitted([frame[:32_561], frame[32_561:]], "income")
+    with pytest.warns(oddsmith.OddsmithWarning, match="Only one or two rows"):
+        first.save(tmp_path / "first.json")
+    assert first.coefficients[0, first.terms.index("education=Preschool")] < -8
+    merged = oddsmith.merge([tmp_path / "first.json", second])
+    for model in (merged, oddsmith.update(first, frame[32_561:])):
+        assert distances(model, pooled).max() < 0.5
+
+
 def test_slopes_shrink_less_than_under_imsls_formula():
     random = np.random.default_rng(0)
     x = random.normal(size=(10_000, 5))

@@ -140,21 +140,60 @@ def test_other_targets_and_kinds_of_column(extra, target, options):
 
 def test_an_interaction_that_every_shard_lost_comes_back():
     shards = FRAME.partition_by("plan")
-    pooled = oddsmith.fit(
-        FRAME.select(pl.exclude("plan"), "plan"), "y", interactions=[("age", "plan")]
-    )
+    pooled = oddsmith.fit(FRAME, "y", interactions=[("age", "plan")])
     merged = both_ways(shards, interactions=[("age", "plan")])[0]
     assert merged.terms == pooled.terms
     assert_close(merged, pooled)
     assert "an input now, since it differs between them: 'plan'" in notes_of(merged)
 
 
-def test_a_date_that_is_constant_in_each_shard_is_typed_only_by_rows():
-    shards = [s.with_columns(month=dt.date(2026, m, 1)) for m, s in enumerate((A, B, C), 1)]
-    merged, updated = both_ways(shards)
-    assert "Left out, though it differs between the parts: 'month'" in notes_of(merged)
-    assert_close(merged, oddsmith.fit(FRAME, "y"))
-    assert_close(updated, oddsmith.fit(pl.concat(shards), "y"))
+@pytest.mark.parametrize(
+    ("values", "spec"),
+    [
+        ([dt.date(2026, month, 1) for month in (1, 2, 4)], None),
+        ([5000.0, 10_000.0, 12_000.0], None),
+        ([-2.0, 0.5, 3.0], Discretized(cuts=[0, 1])),
+        ([1, 2, 3], "discrete"),
+        ([None, 2, 3], "discrete"),
+        ([None, 2, 3], "existence_only"),
+    ],
+)
+def test_a_column_that_is_constant_in_each_shard_keeps_its_type_and_place(tmp_path, values, spec):
+    cells = pl.Series(values)
+    shards = [s.select(cells[[i] * len(s)].alias("c"), pl.all()) for i, s in enumerate((A, B, C))]
+    options = {"columns": {"c": spec}} if spec else {}
+    pooled = oddsmith.fit(pl.concat(shards), "y", **options)
+    oddsmith.merge([oddsmith.fit(s, "y", **options) for s in shards[0].iter_slices(750)]).save(
+        tmp_path / "first.json"
+    )
+    later = oddsmith.update(tmp_path / "first.json", pl.concat(shards[1:]))
+    for model in (*both_ways(shards, **options), later):
+        assert model.terms == pooled.terms
+        assert_close(model, pooled)
+        np.testing.assert_allclose(
+            model.predict_proba(shards[2]), pooled.predict_proba(shards[2]), atol=0.01
+        )
+
+
+def test_a_number_that_one_file_has_only_as_na(tmp_path):
+    files = [tmp_path / "a.csv", tmp_path / "b.csv"]
+    A.with_columns(age=None).write_csv(files[0], null_value="NA")
+    B.write_csv(files[1])
+    pooled = oddsmith.fit(files, "y")
+    for model in (*both_ways(files), both_ways(files[::-1])[1]):
+        assert model.terms == pooled.terms
+        assert_close(model, pooled)
+
+
+def test_rows_are_not_counted_twice_in_silence(tmp_path):
+    a, b, c = (oddsmith.fit(shard, "y") for shard in (A, B, C))
+    oddsmith.merge([a, b]).save(tmp_path / "all.json")
+    for models in ([tmp_path / "all.json", a], [oddsmith.update(a, C), oddsmith.merge([a, b])]):
+        with pytest.raises(oddsmith.DataError, match="would count twice"):
+            oddsmith.merge(models)
+    assert oddsmith.merge([tmp_path / "all.json", c]).n_rows == FRAME.height
+    with pytest.warns(oddsmith.OddsmithWarning, match="same rows were added before"):
+        oddsmith.update(oddsmith.update(a, B), B)
 
 
 @pytest.mark.parametrize(

@@ -28,7 +28,7 @@ def small_chunks(monkeypatch, tmp_path):
     monkeypatch.setattr(sizes, "HELD_CELLS", 500)
     monkeypatch.setattr(sizes, "BLOCK_BYTES", 16_000)
     monkeypatch.setattr(sizes, "CHUNK_ROWS", 700)
-    monkeypatch.setattr(cases, "HELD_CELLS", 5000)
+    monkeypatch.setattr(cases, "MOST_HELD", 5000)
     (folder := tmp_path / "scratch").mkdir()
     monkeypatch.setattr(tempfile, "tempdir", str(folder))
     return folder

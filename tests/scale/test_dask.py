@@ -1,4 +1,5 @@
 import os
+import pickle
 import signal
 
 import dask
@@ -95,12 +96,15 @@ def test_errors_come_back_as_they_are(client):
 
 @pytest.mark.filterwarnings("ignore:Sending large graph")
 def test_few_bytes_reach_the_driver(client, monkeypatch):
-    received, unpacked = [], dask_frames.clusters.total
-    monkeypatch.setattr(
-        dask_frames.clusters,
-        "total",
-        lambda packets, combine: unpacked([received.append(len(p)) or p for p in packets], combine),
-    )
+    received, gather = [], client.gather
+
+    def watched(*futures, **options):
+        found = gather(*futures, **options)
+        received.append(len(pickle.dumps(found)))
+        return found
+
+    monkeypatch.setattr(client, "gather", watched)
+    monkeypatch.delattr(dask_frames._Futures, "results")  # the only other way to the driver
     frame = customers(600_000)
     oddsmith.fit(as_dask(frame.iter_slices(150_000)), "y")
     assert 0 < sum(received) < frame.estimated_size() / 20

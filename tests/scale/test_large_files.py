@@ -147,13 +147,94 @@ def test_layouts(tmp_path, layout):
     assert_same_fit(model, expected)
 
 
-@pytest.mark.parametrize("state", ['two\n"quoted"\nlines', '12" pipe'])
+@pytest.mark.parametrize("state", ['two\n"quoted"\nlines', "one,\ntwo,", ",\nb", '12" pipe'])
 def test_quotes_at_the_end_of_a_block(tmp_path, monkeypatch, state):
     monkeypatch.setattr(delimited, "_LONGEST_CELL", 200)
     frame = customers(3000).with_columns(pl.col("plan").replace("pro", state))
     style = "necessary" if "\n" in state else "never"
     frame.write_csv(tmp_path / "data.csv", quote_style=style)
     assert_same_model(oddsmith.fit(tmp_path / "data.csv", "y"), oddsmith.fit(frame, "y"))
+
+
+def test_a_stray_quote_among_cells_of_several_lines(tmp_path):
+    frame = customers(3000).with_columns(pl.col("plan").replace("pro", "a\nb\nc"))
+    frame[3, "region"] = '5" pipe'
+    (tmp_path / "data.csv").write_text(frame.write_csv().replace('"5"" pipe"', '5" pipe'))
+    assert_same_model(oddsmith.fit(tmp_path / "data.csv", "y"), oddsmith.fit(frame, "y"))
+
+
+@pytest.fixture
+def longer_chunks(monkeypatch):
+    """Long enough for a column's text to be given up for its numbers."""
+    monkeypatch.setattr(sizes, "BLOCK_BYTES", 60_000)
+    monkeypatch.setattr(sizes, "CHUNK_ROWS", 10_000)
+
+
+def test_only_the_last_rows_show_that_points_mark_thousands(tmp_path, longer_chunks):
+    random = np.random.default_rng(0)
+    x, y = random.integers(1000, 999_999, 20_000) * 1.0, random.integers(2, size=20_000)
+    x[-5:] += 0.5
+    cells = [f"{v:,.1f}".removesuffix(".0").translate({44: ".", 46: ","}) for v in x]
+    pl.DataFrame({"x": cells, "y": y}).write_csv(tmp_path / "data.csv", separator="\t")
+    model = oddsmith.fit(tmp_path / "data.csv", "y")
+    assert_same_fit(model, oddsmith.fit({"x": x}, y))
+    np.testing.assert_allclose(
+        model.predict_proba(tmp_path / "data.csv"), model.predict_proba({"x": x})
+    )
+
+
+def test_declared_columns_keep_their_spelling(tmp_path, longer_chunks):
+    rows = pl.int_range(12_000)
+    frame = customers(12_000).select(
+        "y",
+        key=pl.format("93000000000000{}", rows + 10_000),
+        dose=pl.when(rows % 3 == 0).then(pl.lit("1.10")).otherwise(pl.format("{}.70", rows)),
+        seen=pl.when(rows % 5 > 1).then(rows.cast(str)).when(rows % 5 > 0).then(pl.lit("NA")),
+    )
+    columns = {"key": "key", "dose": Discrete(1, exact=True), "seen": "existence_only"}
+    files = saved(tmp_path, [frame], "csv")
+    model = oddsmith.fit(files, "y", columns=columns)
+    assert_same_model(model, oddsmith.fit(frame, "y", columns=columns))
+    np.testing.assert_allclose(model.predict_proba(files), model.predict_proba(frame))
+    assert oddsmith.mine(files, "y", columns=columns).n_cases == 12_000
+
+
+@pytest.mark.parametrize(
+    "condition",
+    [
+        pl.col("f") > 2,
+        pl.col("g").is_nan(),
+        pl.col("e") >= "m",
+        pl.col("age") < pl.col("age").get(3),
+    ],
+)
+def test_nan_and_enums_stay_as_they_are(tmp_path, condition):
+    rows = pl.int_range(3000)
+    frame = customers(3000).with_columns(
+        f=pl.when(rows % 3 > 0).then(rows % 5 * 1.0).otherwise(np.nan),
+        g=pl.when(rows % 3 > 1).then(rows * 1.0).when(rows % 3 > 0).then(np.nan),
+        e=pl.col("plan").replace_strict(
+            {"basic": "z", "plus": "m", "pro": "a"}, return_dtype=pl.Enum(["z", "m", "a"])
+        ),
+    )
+    files, options = saved(tmp_path, [frame]), {"inputs": ["age"], "filter": condition}
+    model = oddsmith.mine(files, "y", **options)
+    assert model.n_cases == frame.filter(condition).height
+    assert_frame_equal(model.predict(files, ["f", "g", "e"])[:, :3], frame.select("f", "g", "e"))
+
+
+def test_lists_that_come_late_are_refused(tmp_path):
+    parts = [customers().with_columns(tags=own) for own in (None, None, pl.lit(["a"]))]
+    with pytest.raises(DataError, match="'tags' holds lists"):
+        oddsmith.fit(saved(tmp_path, parts), "y")
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it looks in /proc")
+def test_results_do_not_hold_scratch_files(tmp_path, small_chunks):
+    frame, files = extended(), saved(tmp_path, [extended()])
+    scores = oddsmith.score(oddsmith.fit(customers(nulls=True), "y"), files, frame.columns)
+    assert not open_files_in(small_chunks)
+    assert_frame_equal(scores[:, : frame.width], frame)
 
 
 def test_a_type_rests_on_the_last_rows_too(tmp_path):

@@ -1,5 +1,8 @@
 import datetime as dt
+import signal
 import sqlite3
+import threading
+import time
 import traceback
 from contextlib import closing
 
@@ -136,6 +139,25 @@ def test_a_password_is_never_shown(server, password):
         oddsmith.fit(query.url, "y")
     assert "wrong" not in "".join([*traceback.format_exception(caught.value), repr(query)])
     assert "wrong" not in str(mistaken.value)
+
+
+@pytest.mark.parametrize(
+    "url", ["postgresql://me@corp:hunter2@127.0.0.1/db", "sqlite:///host=x password=hunter2 user=u"]
+)
+def test_other_places_for_a_password(url):
+    assert "hunter2" not in repr(Query(url, ALL))
+
+
+@pytest.mark.skipif(signal.getsignal(signal.SIGINT) == signal.SIG_IGN, reason="SIGINT is ignored")
+def test_ctrl_c_stops_a_slow_query(url):
+    """Left to itself, the query takes minutes."""
+    tables = "customers a, customers b, (SELECT age FROM customers LIMIT 300) c"
+    sql = f"SELECT count(*) AS y FROM {tables} WHERE a.age > b.age + c.age"
+    threading.Timer(0.5, signal.pthread_kill, [threading.get_ident(), signal.SIGINT]).start()
+    start = time.monotonic()
+    with pytest.raises(KeyboardInterrupt):
+        oddsmith.fit(Query(url, sql), "y")
+    assert time.monotonic() - start < 20
 
 
 def test_a_database_that_is_absent_is_not_created(tmp_path):

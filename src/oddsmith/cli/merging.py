@@ -7,7 +7,7 @@ from cyclopts import Parameter
 
 import oddsmith
 from oddsmith.cli.commands import app
-from oddsmith.cli.options import Names, Output, names, source, split
+from oddsmith.cli.options import Names, Output, names, source, split, wrong_usage
 
 
 @app.command(sort_key=5)
@@ -33,7 +33,7 @@ def merge(
     scoring_only
         Save the model without its matrices. It cannot then be merged or updated.
     """
-    from oddsmith.tables.pieces import paths_of
+    from oddsmith.tables.folders import paths_of
 
     paths = paths_of(models)
     _refuse_losing_matrices(output, paths, scoring_only)
@@ -86,6 +86,8 @@ def update(
 
     children = dict(split(item, "=", "--nested", "NAME=FILE") for item in nested or ())
     renamed = dict(split(item, "=", "--rename", "HERE=TRAINING") for item in names(rename))
+    if query is None and any(name.lower().endswith(".json") for name in data):
+        wrong_usage("`update` adds rows to a model. To combine models, use `oddsmith merge`.")
     rows = source(data, query)
     refuse_overwriting(output, [rows, *children.values()])
     _refuse_losing_matrices(output, [model], scoring_only)

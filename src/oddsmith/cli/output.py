@@ -1,5 +1,6 @@
 """Writing tables for people and spreadsheets."""
 
+import io
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain
@@ -11,7 +12,7 @@ import polars as pl
 from oddsmith import progress
 from oddsmith.errors import DataError
 from oddsmith.files import replacing
-from oddsmith.tables.pieces import paths_of
+from oddsmith.tables.folders import paths_of
 from oddsmith.tables.queries import Query
 
 _FORMULA = r"^\s*[=+\-@]|^[\t\r]"
@@ -60,7 +61,9 @@ def table_writer(path: Path | None) -> Callable[[Iterable[pl.DataFrame]], None]:
 def _write_parquet(stream: BinaryIO, frames: Iterator[pl.DataFrame]) -> None:
     first = next(frames)
     if (second := next(frames, None)) is None:
-        first.write_parquet(stream)
+        content = io.BytesIO()  # Polars would report a full disk as an error of its own.
+        first.write_parquet(content)
+        stream.write(content.getbuffer())
         return
     from pyarrow.parquet import ParquetWriter
 

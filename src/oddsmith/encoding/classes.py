@@ -20,7 +20,7 @@ from oddsmith.encoding.specs import PLAIN_STATES, Continuous, Counts, Discretize
 from oddsmith.encoding.spellings import Matcher
 from oddsmith.encoding.states import as_states, learn_states, with_details, with_reference
 from oddsmith.encoding.statistics import MOST_TALLIED
-from oddsmith.encoding.usable import Rows
+from oddsmith.encoding.usable import Weighting
 from oddsmith.errors import DataError, LimitError
 from oddsmith.notes import Note, names, quoted
 from oddsmith.tables.columns import ArrayColumn, Column
@@ -42,7 +42,7 @@ def learn_response(
 ) -> tuple[Response, Outcomes]:
     amounts = weights, offset, *(target.names if isinstance(target, Counts) else ())
     data = text_types.settled(data, text_types.amount_readings(data, amounts))
-    rows = Rows(data, weights, offset)
+    rows = Weighting(data, weights, offset)
     if is_counts(target):
         response, outcomes = _counts(data, rows, target, reference, notes)
     else:
@@ -70,7 +70,12 @@ def learn_response(
 
 
 def _labels(
-    data: Dataset, rows: Rows, target: Any, spec: Spec | None, reference: object, notes: list[Note]
+    data: Dataset,
+    rows: Weighting,
+    target: Any,
+    spec: Spec | None,
+    reference: object,
+    notes: list[Note],
 ) -> tuple[Response, Outcomes]:
     head, target_of = data.head, by_chunk(data, target, "target")
     source, column = fetch(head, target_of(head), "target")
@@ -162,7 +167,7 @@ def is_measurement(classes: list[Any], cases: float) -> bool:
 
 
 def _counts(
-    data: Dataset, rows: Rows, target: Any, reference: object, notes: list[Note]
+    data: Dataset, rows: Weighting, target: Any, reference: object, notes: list[Note]
 ) -> tuple[Response, Outcomes]:
     width = len(target.columns) if isinstance(target, Counts) else target.shape[1]
     if width > MOST_CLASSES:

@@ -12,6 +12,7 @@ from oddsmith.encoding.inputs import (
     Item,
     NestedInput,
     NumberInput,
+    Scalar,
     State,
     StateInput,
     width_of,
@@ -38,6 +39,9 @@ class Description(Struct, frozen=True):
     #: The one value of each column that was left out as constant or empty. Without it, models
     #: that were fitted site by site could not be combined.
     constants: dict[str, State | None] = {}
+    #: How some of those were read, and where they all stood among the inputs.
+    constant_types: dict[str, Scalar] = {}
+    column_order: tuple[str, ...] = ()
     #: In a column that has a Missing state, an unseen state is read as that, not as the mean.
     unseen_is_missing: bool = False
 

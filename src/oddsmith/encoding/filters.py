@@ -50,9 +50,11 @@ class Filter:
         """Keeping the rows that pass."""
         whole = cls(data.head, specs)
         whole.data = data
-        keep, learned = whole.kept(given), whole._learned  # On no rows, it only learns the types.
         if data.chunks is None:
-            return Dataset.of(replace(data.head, keep=keep))
+            return Dataset.of(replace(data.head, keep=whole.kept(given)))
+        # With no rows, this only learns the types.
+        _ = whole._frame(given) if isinstance(given, pl.Expr) else whole.kept(given)
+        learned = whole._learned
 
         def on(table: Table) -> Filter:
             own = cls(table, specs)

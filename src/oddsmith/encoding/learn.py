@@ -9,7 +9,7 @@ import polars as pl
 from msgspec import Struct
 
 from oddsmith.encoding import identifiers, text_types
-from oddsmith.encoding.inputs import Input, NestedInput, NumberInput, Spread, State
+from oddsmith.encoding.inputs import Input, NestedInput, NumberInput, Scalar, Spread, State
 from oddsmith.encoding.specs import Discrete, Discretized, Nested, Spec, refuse_nulls
 from oddsmith.encoding.spellings import plain
 from oddsmith.encoding.states import as_states, learn_states, with_details
@@ -73,6 +73,7 @@ class Learned(Struct, frozen=True):
     scans: Partitioned[Scan]
     coverage: dict[str, Coverage]
     constants: dict[str, State | None]
+    constant_types: dict[str, Scalar]
     #: With its columns as they were surveyed.
     data: Dataset
 
@@ -117,7 +118,8 @@ def learn_inputs(data: Dataset, request: Request, notes: list[Note]) -> Learned:
         if (column := found[name]) is not None
     ]
     judge.write_notes(inputs)
-    return Learned(inputs, scans, judge.coverage, judge.constants, data)
+    types = {name: with_details(own, details.get(name, {})) for name, own in judge.types.items()}
+    return Learned(inputs, scans, judge.coverage, judge.constants, types, data)
 
 
 def refuse_no_inputs(notes: list[Note]) -> NoReturn:
@@ -184,6 +186,7 @@ class _Judge:
         self.left_out: dict[str, str] = {}
         self.nulls: dict[str, float] = {}
         self.constants: dict[str, State | None] = {}
+        self.types: dict[str, Scalar] = {}
         self.coverage: dict[str, Coverage] = {}
 
     def numbers(self, numeric: list[str], moments: Moments) -> list[tuple[str, Input | None]]:
@@ -205,13 +208,13 @@ class _Judge:
             raise LimitError(
                 f"Column {quoted(name)} has only values below {SMALLEST:g}. Change its units."
             )
-        variance = squares / weight
+        variance, is_date = squares / weight, self.table.columns[name].kind == "date"
         if scale <= _ROUNDING * abs(mean):
             if not nulls and not (self.request.keeps_constants and mean):
                 self.constants[name] = mean
+                self.types[name] = NumberInput(name, mean, 0.0, is_date=is_date)
                 return self.leave_out(name, "constant")
             scale, variance = abs(mean) or 1.0, 0.0
-        is_date = self.table.columns[name].kind == "date"
         may_be_key = identifiers.named_like_key(name) and name not in self.request.named
         if may_be_key and not is_date and _is_whole(probe):
             seen = variety(self.scans, name)
@@ -257,9 +260,11 @@ class _Judge:
         own_notes: list[Note] = []
         column = learn_states(name, tally.weights, spec, own_notes)
         if column.states == (None,):
+            if isinstance(self.request.specs[name], Discrete) or spec.existence_only:
+                self.types[name] = column
             return self.leave_out(name, "empty")
         if len(column.states) == 1:
-            self.constants[name] = column.states[0]
+            self.constants[name], self.types[name] = column.states[0], column
             self.notes += own_notes
             return self.leave_out(name, "constant")
         cells = sum(tally.rows.values()) - nulls

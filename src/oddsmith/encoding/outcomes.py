@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from oddsmith.encoding.response import Outcomes, by_chunk, fetch, read_counts
 from oddsmith.encoding.spellings import plain
 from oddsmith.encoding.statistics import MOST_TALLIED, totals_by_value
-from oddsmith.encoding.usable import Census, Rows
+from oddsmith.encoding.usable import RowCounts, Weighting
 from oddsmith.native import Floats
 from oddsmith.tables.columns import Column, Distinct
 from oddsmith.tables.dataset import Dataset
@@ -17,7 +17,7 @@ from oddsmith.tables.table import Table
 
 
 class _Tally(NamedTuple):
-    census: Census
+    census: RowCounts
     weights: dict[Any, float]
 
     def joined(self, other: "_Tally") -> "_Tally":
@@ -34,7 +34,7 @@ class Labels:
     def __init__(
         self,
         data: Dataset,
-        rows: Rows,
+        rows: Weighting,
         target: Any,
         typed: Callable[[Table, Column], Column],
         exact: bool,
@@ -74,10 +74,10 @@ class Labels:
 
 
 class ClassCounts:
-    def __init__(self, data: Dataset, rows: Rows, target: Any) -> None:
+    def __init__(self, data: Dataset, rows: Weighting, target: Any) -> None:
         target_of = by_chunk(data, target, "counts")
 
-        def look(table: Table) -> tuple[Table, Floats, tuple[Census, Floats]]:
+        def look(table: Table) -> tuple[Table, Floats, tuple[RowCounts, Floats]]:
             counts = read_counts(table, target_of(table))[1]
             trials, second = counts.sum(axis=1), counts[:, 1]
             table, census = rows.usable(rows.with_weights(table), ~np.isnan(trials), trials)

@@ -242,7 +242,7 @@ def uncut_for_scoring(table: Table, name: str, trained: Scalar) -> Column:
     if (mismatched or column.kind == "other") and column.series().count():
         raise DataError(
             f"Column {quoted(name)} held {wanted} values in training, but here its type is "
-            f"{column.series().dtype}. Convert it before scoring."
+            f"{column.series().dtype}. Convert it first."
         )
     return column
 

@@ -14,7 +14,7 @@ from oddsmith.tables.dataset import Dataset
 from oddsmith.tables.table import Mask, Table
 
 
-class Census(Struct, frozen=True):
+class RowCounts(Struct, frozen=True):
     """How many rows are left after each reason to leave some out."""
 
     read: int
@@ -22,8 +22,8 @@ class Census(Struct, frozen=True):
     with_weight: int
     used: int
 
-    def __add__(self, other: Self) -> "Census":
-        return Census(
+    def __add__(self, other: Self) -> "RowCounts":
+        return RowCounts(
             self.read + other.read,
             self.with_target + other.with_target,
             self.with_weight + other.with_weight,
@@ -31,7 +31,7 @@ class Census(Struct, frozen=True):
         )
 
 
-class Rows:
+class Weighting:
     """`weights` and `offset` are names, arrays or None; if `or_one`, also single numbers."""
 
     def __init__(self, data: Dataset, weights: Any, offset: Any, or_one: bool = False) -> None:
@@ -55,7 +55,7 @@ class Rows:
 
     def usable(
         self, table: Table, observed: Mask | None, trials: Floats | None = None
-    ) -> tuple[Table, Census]:
+    ) -> tuple[Table, RowCounts]:
         """Keeping, of the rows that have a target and a weight, those that count for something."""
         if table.weights is not None:
             check_numbers(table.weights, self.weights_name, "weights", observed, table=table)
@@ -69,9 +69,9 @@ class Rows:
             offset = read_numbers(table, self._offset(table), "offset")[1]
             check_numbers(offset, self.offset_name, "offset", keep, signed=True, table=table)
             table = replace(table, attached={"offset": offset})
-        return table, Census(*counts)
+        return table, RowCounts(*counts)
 
-    def report(self, census: Census, target: str, source: str, notes: list[Note]) -> None:
+    def report(self, census: RowCounts, target: str, source: str, notes: list[Note]) -> None:
         for lost, reason, column in (
             (census.read - census.with_target, f"no value for {quoted(target)}", target),
             (census.with_target - census.with_weight, "a weight of zero", self.weights_name),

@@ -17,7 +17,7 @@ from oddsmith.notes import Note, listing, names, quoted
 from oddsmith.tables.frames import is_instance
 from oddsmith.tables.matrices import SparseColumn
 from oddsmith.tables.needs import Needs
-from oddsmith.tables.table import Table
+from oddsmith.tables.table import Table, loose
 
 _MOST_SUMS = 2 * MOST_COEFFICIENTS
 
@@ -36,9 +36,15 @@ def needs_of(roles: list[Any], inputs: Any, columns: Any) -> Needs:
     specs = {str(n): own for n, own in columns.items()} if isinstance(columns, Mapping) else {}
     if any(isinstance(own, Nested) for own in specs.values()):
         return Needs(wanted, whole=True)
-    ignored = [name for name, own in specs.items() if is_word(own, "ignore") and name not in wanted]
+    ignored = [
+        name
+        for name, own in specs.items()
+        if is_word(own, "ignore") and loose(name) not in map(loose, wanted)
+    ]
     required = [*wanted, *map(str, listed or ()), *specs]
-    return Needs(wanted, required, None if listed is None else required, ignored)
+    return Needs(
+        wanted, required, None if listed is None else required, ignored, verbatim=list(specs)
+    )
 
 
 def by_column(table: Table, given: Any, argument: str) -> dict[str, Any]:

@@ -5,6 +5,7 @@ from typing import Literal
 
 import numpy as np
 from msgspec import Struct
+from msgspec.structs import replace
 
 from oddsmith.encoding.encoding import Encoding
 from oddsmith.encoding.maps import to_terms
@@ -12,6 +13,7 @@ from oddsmith.encoding.response import Response
 from oddsmith.errors import SeparationError
 from oddsmith.fitting import diagnosis
 from oddsmith.fitting.aliasing import Aliases
+from oddsmith.fitting.anchors import anchor_for
 from oddsmith.fitting.start import Groundwork
 from oddsmith.model.estimate import Estimate, Matrices, Method, Penalty
 from oddsmith.native import Floats
@@ -76,8 +78,13 @@ def estimate(
 
     def solved(plan: Plan) -> tuple[Estimate, Matrices]:
         if ground.basis is None or plan.problem.precision is not None:
-            return result_of(facts, plan, solve(ground.design, plan.problem, ground.start), notes)
-        return result_of(facts, plan, ground.basis.solve(plan.problem), notes)
+            solution = solve(ground.design, plan.problem, ground.start)
+        else:
+            solution = ground.basis.solve(plan.problem)
+        result, matrices = result_of(facts, plan, solution, notes)
+        if plan.problem.firth:
+            matrices = replace(matrices, anchor=anchor_for(ground, solution))
+        return result, matrices
 
     if penalty is not None and penalty.strength > 0:
         return solved(penalised(facts, penalty, notes))

@@ -11,14 +11,14 @@ from oddsmith.encoding.encoding import Encoding
 from oddsmith.encoding.learn import learn_inputs, refuse_no_inputs
 from oddsmith.encoding.specs import ColumnSpec, refuse_nulls
 from oddsmith.encoding.text_types import count_nulls
-from oddsmith.encoding.usable import Rows
+from oddsmith.encoding.usable import Weighting
 from oddsmith.errors import DataError
 from oddsmith.fitting import arguments
 from oddsmith.fitting.declarations import declared
 from oddsmith.fitting.designs import design_of
 from oddsmith.fitting.estimation import estimate
 from oddsmith.fitting.start import prepare
-from oddsmith.model.estimate import Penalty
+from oddsmith.model.estimate import Penalty, check_penalty
 from oddsmith.model.model import Model
 from oddsmith.partitions import single_threaded_blas
 from oddsmith.tables.sources import opened
@@ -72,8 +72,7 @@ def fit(
     """
     if method not in ("auto", "ml", "firth"):
         raise DataError(f"`method` is 'auto', 'ml' or 'firth', not {method!r}.")
-    if penalty is not None and not isinstance(penalty, Penalty):
-        raise DataError(f"`penalty` takes a Penalty, as in Penalty(0.01), not {penalty!r}.")
+    check_penalty(penalty)
     if penalty is not None and method != "auto":
         raise DataError(f"A penalty cannot be combined with method={method!r}. Pass one of them.")
     arguments.check_alignment(data, {"target": target, "weights": weights, "offset": offset})
@@ -97,7 +96,7 @@ def fit(
             dataset, target, target_spec, reference_class, weights, offset, notes
         )
         for name in not_null.intersection(response.columns):
-            rows_with_weight = Rows(dataset, weights, None).weighted(dataset)
+            rows_with_weight = Weighting(dataset, weights, None).weighted(dataset)
             refuse_nulls(name, count_nulls(rows_with_weight, name))
         request = arguments.request_for(
             table, response, target, inputs, specs, not_null, pairs, intercept, notes
@@ -115,6 +114,8 @@ def fit(
                 array_width=len(table.columns) if table.positional else None,
                 decimal_mark=table.decimal_mark if table.untyped else None,
                 constants=learned.constants,
+                constant_types=learned.constant_types,
+                column_order=tuple(request.specs) if learned.constants else (),
             )
         )
 

@@ -14,6 +14,7 @@ from oddsmith.encoding.inputs import (
     Input,
     NestedInput,
     NumberInput,
+    Scalar,
     State,
     StateInput,
     StateKind,
@@ -38,6 +39,12 @@ class View(NamedTuple):
     column: Input | None
     constant: State | None = None
     null_share: float = 0.0
+    #: How that one value was read, if the shard says.
+    type: Scalar | None = None
+
+    @property
+    def reading(self) -> Input | None:
+        return self.column or (None if self.constant is None else self.type)
 
 
 class States(NamedTuple):
@@ -83,9 +90,9 @@ def moments(parts: Sequence[tuple[float, float, float]]) -> tuple[float, float]:
 
 def united_number(name: str, views: Sequence[View]) -> NumberInput:
     """Its scale is zero if every value is the same."""
-    columns = [view.column for view in views if isinstance(view.column, NumberInput)]
+    columns = [view.reading for view in views if isinstance(view.reading, NumberInput)]
     parts, has_missing = [], any(column.has_missing for column in columns)
-    for label, cases, column, constant, null_share in views:
+    for label, cases, column, constant, null_share, _ in views:
         if isinstance(column, NumberInput):
             # A column that never varies, but was kept, has its size for a scale.
             is_flat = column.scale == (abs(column.centre) or 1.0) and column.has_missing
@@ -114,6 +121,7 @@ def united_number(name: str, views: Sequence[View]) -> NumberInput:
 def united_states(name: str, views: Sequence[View], notes: list[Note]) -> States:
     """Spellings are grouped as one fit would group them. The reference is still to be chosen."""
     given = [view.column for view in views if isinstance(view.column, StateInput)]
+    given = given or [view.reading for view in views if isinstance(view.reading, StateInput)]
     columns = [_as_states(name, view) for view in views]
     exact = bool(given) and all(column.exact for column in given)
     details: dict[str, Any] = {"day_first": agreed(column.day_first for column in given)}
@@ -141,6 +149,8 @@ def united_states(name: str, views: Sequence[View], notes: list[Note]) -> States
 def _as_states(name: str, view: View) -> StateInput:
     if isinstance(view.column, StateInput):
         return view.column
+    if isinstance(view.reading, StateInput):
+        return view.reading
     state = plain(view.constant, exact=True)
     return StateInput(
         name, "existence" if state == EXISTING else kind_of(state), (state,), (1.0,), 0

@@ -8,10 +8,10 @@ from typing import Literal
 from oddsmith.errors import DataError, warn
 from oddsmith.merging.evidence import Summary
 from oddsmith.merging.pooling import Pool
-from oddsmith.merging.shards import all_opened, check_penalty
+from oddsmith.merging.shards import Fitted, all_opened
 from oddsmith.merging.targets import united_response
 from oddsmith.merging.union import Union
-from oddsmith.model.estimate import Penalty
+from oddsmith.model.estimate import Penalty, check_penalty
 from oddsmith.model.model import Model
 from oddsmith.notes import Note
 from oddsmith.partitions import single_threaded_blas
@@ -65,6 +65,7 @@ def merge(
         notes.append(Note("repeated", (), message))
         warn(message)
 
+    _refuse_overlaps(parts)
     response, orders = united_response(parts)
     union = Union([part.shard for part in parts], len(response.classes), notes)
     with single_threaded_blas:
@@ -74,3 +75,16 @@ def merge(
         ]
         pool = Pool(union, response, summaries)
         return pool.by_hessian() if method == "hessian" else pool.corrected(penalty)
+
+
+def _refuse_overlaps(parts: list[Fitted]) -> None:
+    holders: dict[str, Fitted] = {}
+    for part in parts:
+        for fingerprint in part.parts():
+            other = holders.setdefault(fingerprint, part)
+            if other is not part and other.digest() != part.digest():
+                raise DataError(
+                    f"Cannot combine {other.shard.label} and {part.shard.label}: one was made from "
+                    "the other, or both from the same part, whose rows would count twice. Leave "
+                    "one of them out."
+                )

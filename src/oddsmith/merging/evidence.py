@@ -152,7 +152,7 @@ class Summary:
     def _missed_slope(self) -> Floats | None:
         """At Firth's estimate the score is the penalty's true slope. The curves miss this of it."""
         model, own = self.fitted.model, self.own
-        if model.method != "firth":
+        if model.method != "firth" or self.fitted.matrices.anchor is not None:
             return None
         free = in_each_class(np.array(model.estimate.active), *own.weights.shape)
         covariance = np.zeros(own.information.shape)

@@ -40,6 +40,7 @@ class Pool:
     ) -> None:
         self.union, self.encoding, self.notes = union, union.encoding, union.notes
         self.response, self.models = response, [own.fitted.model for own in summaries]
+        self.parts = tuple(sorted({part for own in summaries for part in own.fitted.parts()}))
         self.total = Total(self.encoding, summaries, rows)
         parts: list[Evidence] = [*summaries] if rows is None else [*summaries, rows]
         census = reduce(operator.add, (part.census() for part in parts))
@@ -144,7 +145,9 @@ class Pool:
             self.notes.append(Note("offset", (), message))
         if plan.problem.firth:
             matrices = replace(matrices, anchor=self._anchor(solution.weights))
-        estimate = replace(estimate, method="merged", merged_with_prior=estimate.is_shrunk)
+        estimate = replace(
+            estimate, method="merged", merged_with_prior=estimate.is_shrunk, parts=self.parts
+        )
         return Model(self.encoding, self.response, estimate, matrices, self.notes)
 
     def _cleaned(self, solution: Solution) -> Solution:

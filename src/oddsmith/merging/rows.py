@@ -14,12 +14,10 @@ from oddsmith.encoding import text_types
 from oddsmith.encoding.buckets import bucketed, value_of
 from oddsmith.encoding.encoding import Encoding
 from oddsmith.encoding.inputs import (
-    EXISTING,
     Input,
     NestedInput,
     NumberInput,
     Scalar,
-    State,
     StateInput,
 )
 from oddsmith.encoding.learn import Request, learn_inputs
@@ -34,12 +32,11 @@ from oddsmith.encoding.response import (
 from oddsmith.encoding.specs import Continuous, Discrete, Discretized, Nested, Spec
 from oddsmith.encoding.spellings import Matcher
 from oddsmith.encoding.statistics import Scan
-from oddsmith.encoding.usable import Rows
+from oddsmith.encoding.usable import Weighting
 from oddsmith.errors import DataError
 from oddsmith.fitting.arguments import check_alignment, column_names
 from oddsmith.fitting.designs import design_of
 from oddsmith.merging.shards import Shard
-from oddsmith.merging.union import hides_its_type
 from oddsmith.model.model import Model
 from oddsmith.model.reading import Reader
 from oddsmith.native import Floats
@@ -51,6 +48,7 @@ from oddsmith.tables.dataset import Dataset
 from oddsmith.tables.matrices import SparseColumn
 from oddsmith.tables.needs import Needs
 from oddsmith.tables.nesting import NestedColumn, as_nested
+from oddsmith.tables.numerals import NULL_WORDS
 from oddsmith.tables.table import Batch, Table, spelling_in
 
 
@@ -58,7 +56,10 @@ class _NewRowsReader(Reader):
     def needs(self, keep: Sequence[str] = (), amounts: Sequence[Any] = ()) -> Needs:
         """A column that was constant in training is used too, if it is there."""
         needs = super().needs(keep, amounts)
-        return replace(needs, only=[*(needs.only or ()), *self.encoding.description.constants])
+        constants = self.encoding.description.constants
+        return replace(
+            needs, only=[*(needs.only or ()), *constants], verbatim=[*needs.verbatim, *constants]
+        )
 
 
 @contextmanager
@@ -70,31 +71,37 @@ def new_rows(
     reader = _NewRowsReader(model.encoding, list(model.encoding.by_name))
     amounts = column_names(weights, offset, target if is_counts(target) else None)
     with reader.opened(data, column_names(target), amounts) as dataset:
-        rows = Rows(dataset, weights, offset, or_one=True)
-        yield NewRows(model, _outcomes(dataset, rows, model.response, target, notes), notes)
+        rows = Weighting(dataset, weights, offset, or_one=True)
+        yield NewRows(model, _outcomes(dataset, rows, model.response, target, notes))
 
 
 class NewRows:
-    def __init__(self, model: Model, outcomes: Outcomes, notes: list[Note]) -> None:
+    def __init__(self, model: Model, outcomes: Outcomes) -> None:
         encoding, self._outcomes, self.n_rows = model.encoding, outcomes, outcomes.n_rows
-        self._data, specs = _as_trained(outcomes.data, encoding, notes)
+        self._data, specs = _as_trained(outcomes.data, encoding)
 
         own_notes = [note for note in model.notes if note.kind == "interaction"]
         named = frozenset(name for name, spec in specs.items() if spec is not None)
         request = Request(specs, named | set(encoding.by_name), False, frozenset())
         self._learned = learned = learn_inputs(self._data, request, own_notes)
-        found = {own.name: _as_in(encoding.by_name.get(own.name), own) for own in learned.inputs}
+        known = encoding.description.constant_types | encoding.by_name
+        found = {own.name: _as_in(known.get(own.name), own) for own in learned.inputs}
+        types: Any = {n: _as_in(known.get(n), own) for n, own in learned.constant_types.items()}
         constants = dict(learned.constants)
         for name, value in learned.constants.items():
-            if isinstance(value, float):  # As an input it keeps its type, which a constant loses.
-                is_date = self._data.head.columns[name].kind == "date"
-                found[name] = NumberInput(name, value, 0.0, is_date=is_date)
+            if isinstance(value, float):  # As an input, it is checked against the model's type.
+                found[name] = types.pop(name)
                 del constants[name]
         inputs = [found[name] for name in specs if name in found]
         cases = float(outcomes.class_totals.sum())
         self.shard = Shard(
             "the new rows",
-            replace(encoding.description, inputs=tuple(inputs), constants=constants),
+            replace(
+                encoding.description,
+                inputs=tuple(inputs),
+                constants=constants,
+                constant_types=types,
+            ),
             cases,
             {name: max(1 - own.weight / cases, 0.0) for name, own in learned.coverage.items()},
             tuple(own_notes),
@@ -125,7 +132,7 @@ class NewRows:
 
 
 def _outcomes(
-    data: Dataset, rows: Rows, response: Response, target: Any, notes: list[Note]
+    data: Dataset, rows: Weighting, response: Response, target: Any, notes: list[Note]
 ) -> Outcomes:
     classes = response.target
     if is_counts(target) != (response.type != "labels"):
@@ -171,9 +178,7 @@ def _in_solver_order(response: Response, columns: tuple[str, ...], width: int) -
     return [columns.index(spelt[k]) for k in response.solver_order]
 
 
-def _as_trained(
-    data: Dataset, encoding: Encoding, notes: list[Note]
-) -> tuple[Dataset, dict[str, Spec | None]]:
+def _as_trained(data: Dataset, encoding: Encoding) -> tuple[Dataset, dict[str, Spec | None]]:
     """The model's inputs and constants under its names and in its types, and how to survey them."""
     table = data.head
     for nested in encoding.nested:
@@ -184,25 +189,19 @@ def _as_trained(
             )
     found = table.require(encoding.by_name, ", which the model needs,")
     inputs = list(zip(found, encoding.by_name.values(), strict=True))
-    constants: dict[str, tuple[str, text_types.Conversion]] = {}
-    specs: dict[str, Spec | None] = {}
+    # A column that was constant is read as it was then. One that had no type is given one now.
+    untyped: dict[str, tuple[str, text_types.Conversion]] = {}
     for name, value in encoding.description.constants.items():
-        spelt = table.find(name)
+        spelt, known = table.find(name), encoding.description.constant_types.get(name)
         if spelt is None or spelt in found:
             continue
-        if isinstance(value, str) and hides_its_type(value):
-            message = f"Left out, since the model has only one bucket of it: {quoted(name)}."
-            notes.append(Note("shard", (name,), message))
-            continue
-        specs[name], conversion = _constant_spec(value), text_types.UNCHANGED
-        if not isinstance(value, str) or value == EXISTING:
-            conversion = text_types.conversion_for(data, spelt, specs[name], [])
-        constants[name] = spelt, conversion
+        if known is None or (isinstance(value, str) and value.lower() in NULL_WORDS):
+            untyped[name] = spelt, text_types.conversion_for(data, spelt, None, [])
+        else:
+            inputs.append((spelt, known))
 
     def typed(rows: Table) -> Table:
-        columns = {
-            name: how(rows.columns[own], rows.keep) for name, (own, how) in constants.items()
-        }
+        columns = {name: how(rows.columns[own], rows.keep) for name, (own, how) in untyped.items()}
         for own, trained in inputs:
             if isinstance(trained, NestedInput):
                 columns[trained.name] = as_nested(trained.name, rows.columns[own])
@@ -211,12 +210,8 @@ def _as_trained(
         return replace(rows, columns=columns, untyped=False)
 
     data = replace(data, glance=None).map(typed)
-    for name, trained in encoding.by_name.items():
-        specs[name] = _spec_for(data.head.columns[name], trained)
-    # The table's order tells where a column that was constant belongs among the terms.
-    places = {name: place for place, name in enumerate(table.columns)}
-    order = sorted(specs, key=lambda name: places[table.find(name) or name])
-    return data, {name: specs[name] for name in order}
+    specs = {own.name: _spec_for(data.head.columns[own.name], own) for _, own in inputs}
+    return data, specs | dict.fromkeys(untyped)
 
 
 def _spec_for(column: Column, trained: Input) -> Spec | None:
@@ -243,12 +238,6 @@ def _spec(trained: Scalar) -> Spec:
     if isinstance(trained, NumberInput):
         return Continuous()
     return Discrete(exact=trained.exact, existence_only=trained.kind == "existence")
-
-
-def _constant_spec(value: State | None) -> Spec | None:
-    if value is None or isinstance(value, float):
-        return None
-    return Discrete(existence_only=value == EXISTING)
 
 
 def _nested_spec(column: Column, trained: NestedInput) -> Nested:

@@ -14,10 +14,12 @@ from oddsmith.encoding.encoding import Description, Encoding
 from oddsmith.encoding.states import with_default_reference
 from oddsmith.errors import DataError
 from oddsmith.loading import load
-from oddsmith.model.estimate import Matrices, Penalty
+from oddsmith.model.estimate import Matrices
 from oddsmith.model.model import Model
 from oddsmith.notes import Note, quoted
-from oddsmith.tables.pieces import paths_of
+from oddsmith.tables.folders import paths_of
+
+_FINGERPRINT = 16
 
 
 class Shard(Struct, frozen=True):
@@ -31,6 +33,12 @@ class Shard(Struct, frozen=True):
     notes: tuple[Note, ...]
     #: The columns whose reference state the user chose.
     named_references: frozenset[str] = frozenset()
+
+    def fingerprint(self) -> str:
+        content = msgspec.json.encode(
+            [self.description.inputs, self.description.constants, self.cases]
+        )
+        return hashlib.sha256(content).hexdigest()[:_FINGERPRINT]
 
     def noted(self, *kinds: str) -> set[str]:
         """The columns that notes of some kinds are about."""
@@ -47,6 +55,9 @@ class Fitted(Struct, frozen=True):
         for array in (self.model.estimate.weights, self.matrices.information.diagonal()):
             digest.update(array.tobytes())
         return digest.digest()
+
+    def parts(self) -> tuple[str, ...]:
+        return self.model.estimate.parts or (self.digest().hex()[:_FINGERPRINT],)
 
 
 def opened(given: Any, label: str) -> Fitted:
@@ -90,11 +101,6 @@ def all_opened(models: Any) -> list[Fitted]:
     if not found:
         raise DataError("There is no model to merge. Pass a list of models, or of their paths.")
     return sorted(found, key=lambda fitted: (-fitted.shard.cases, fitted.digest()))
-
-
-def check_penalty(penalty: object) -> None:
-    if penalty is not None and not isinstance(penalty, Penalty):
-        raise DataError(f"`penalty` takes a Penalty, as in Penalty(0.01), not {penalty!r}.")
 
 
 def _named_references(encoding: Encoding) -> frozenset[str]:

@@ -30,8 +30,9 @@ def united_response(parts: Sequence[Fitted]) -> tuple[Response, list[list[int]]]
         if lacking := [state for code, state in enumerate(classes.states) if code not in own]:
             raise DataError(
                 f"Cannot combine the models: {part.shard.label} lacks the class {names(lacking)} "
-                f"of {quoted(name)}, so it has no estimate for it. Merge the models that have "
-                "every class, and add that one's rows with `update`."
+                f"of {quoted(name)}, having only {names(part.model.classes)}. Spell the classes "
+                "alike; or merge the models that have every class, and add that one's rows with "
+                "`update`."
             )
         if len(own) > len(classes.states):
             raise DataError(

@@ -1,6 +1,5 @@
 """The encoding that one fit of all the shards' rows would have, and its maps to theirs."""
 
-import re
 from collections import Counter
 from collections.abc import Sequence
 from itertools import permutations
@@ -8,7 +7,15 @@ from itertools import permutations
 from msgspec.structs import replace
 
 from oddsmith.encoding.encoding import Encoding
-from oddsmith.encoding.inputs import Atom, Input, NestedInput, NumberInput, State, StateInput
+from oddsmith.encoding.inputs import (
+    Atom,
+    Input,
+    NestedInput,
+    NumberInput,
+    Scalar,
+    State,
+    StateInput,
+)
 from oddsmith.encoding.learn import Request
 from oddsmith.encoding.maps import Combination, Matrix, between
 from oddsmith.fitting.arguments import Pairs, description_for
@@ -23,11 +30,9 @@ from oddsmith.merging.columns import (
 from oddsmith.merging.nested import united_nested
 from oddsmith.merging.shards import Shard
 from oddsmith.notes import Note, names, quoted
+from oddsmith.tables.numerals import NULL_WORDS
 from oddsmith.tables.table import loose
 
-#: A constant is stored without its type. These may be days since 1970, from 1980 to 2079.
-_LIKELY_DAYS = 3652, 40_177
-_BUCKET = re.compile(r"(<|>=) .+|-?\d\S* - -?\d\S*")
 _CARRIED = "identifier", "weights", "date", "code"
 
 
@@ -42,7 +47,6 @@ class Union:
         self._nested_rules: dict[str, list[dict[Atom, Combination]]] = {}
         self._references: dict[str, State | None] = {}
         self._constants: dict[str, State | None] = {}
-        self._untyped: list[str] = []
         self._find_views()
         inputs = [column for name in self._views if (column := self._input(name)) is not None]
         pairs = self._pairs()
@@ -63,8 +67,14 @@ class Union:
                 array_width=agreed(own.array_width for own in descriptions),
                 decimal_mark=agreed(own.decimal_mark for own in descriptions),
                 constants=self._constants,
+                constant_types=self._constant_types(),
+                column_order=tuple(self._views) if self._constants else (),
             )
         )
+
+    def _constant_types(self) -> dict[str, Scalar]:
+        found = {name: self._views[name][0].type for name in self._constants}
+        return {name: replace(own, name=name) for name, own in found.items() if own is not None}
 
     def null_shares(self) -> dict[str, float]:
         total = sum(shard.cases for shard in self.shards)
@@ -113,28 +123,24 @@ class Union:
 
     def _find_views(self) -> None:
         order: list[str] = []
-        known: set[str] = set()
         seen: list[dict[str, View]] = []
         for shard, common in zip(self.shards, self._names, strict=True):
-            views, previous = {}, None
-            for column in shard.description.inputs:
-                name, share = common[column.name], shard.null_shares.get(column.name, 0.0)
-                if seen and name not in known:
+            seen.append({common[name]: view for name, view in _views_in(shard).items()})
+            known, previous = set(order), None
+            for name in seen[-1] if order else ():
+                if name not in known:
                     order.insert(0 if previous is None else order.index(previous) + 1, name)
-                views[name], previous = View(shard.label, shard.cases, column, None, share), name
-            order = order or list(views)
-            known = set(order)
-            for own, value in shard.description.constants.items():
-                views[common[own]] = View(shard.label, shard.cases, None, value)
-            seen.append(views)
+                previous = name
+            order = order or list(seen[-1])
         for name in order:
-            for index, views in enumerate(seen):
-                if name not in views:
-                    user = next(v[name].label for v in seen if name in v and v[name].column)
-                    self._refuse_absence(name, user, index)
-        # A column that no shard uses matters only if every shard says what its value was.
-        order += [name for name in seen[0] if name not in known and all(name in v for v in seen)]
-        self._views = {name: [views[name] for views in seen] for name in order}
+            found = [views[name] for views in seen if name in views]
+            if len(found) == len(seen):
+                if any(map(_is_number, found)):  # Alone in a text file, NA was taken for a word.
+                    found = [View(v.label, v.cases, None) if _is_null_word(v) else v for v in found]
+                self._views[name] = found
+            # A column that no shard uses matters only if every shard says what its value was.
+            elif user := next((view.label for view in found if view.column), None):
+                self._refuse_absence(name, user, [name in views for views in seen].index(False))
 
     def _refuse_absence(self, name: str, user: str, index: int) -> None:
         label = self.shards[index].label
@@ -150,9 +156,6 @@ class Union:
         values = [view.constant for view in views if view.constant is not None]
         if lead is None and len({view.constant for view in views}) == 1:
             self._constants[name] = views[0].constant
-            return None
-        if lead is None and all(map(hides_its_type, values)):
-            self._untyped.append(name)
             return None
         if isinstance(lead, NestedInput):
             table, self._nested_rules[name] = united_nested(name, views, self.notes)
@@ -222,13 +225,6 @@ class Union:
             [c.name for c in inputs if not any(map(_varies, self._views[c.name]))],
         )
         note(
-            "shard",
-            "Left out, though it differs between the parts: {}. Each has one value of it, and a "
-            "model does not record whether that was a date or a bucket. To use it, make it "
-            "discrete.",
-            self._untyped,
-        )
-        note(
             "missing",
             "Rows with nulls are kept, with a (missing) term for each of {}.",
             [column.name for column in inputs if _has_nulls(column)],
@@ -240,6 +236,17 @@ class Union:
             if own.kind in _CARRIED
         }
         self.notes += carried.values()
+
+
+def _views_in(shard: Shard) -> dict[str, View]:
+    """In the order of its columns."""
+    own, label, cases = shard.description, shard.label, shard.cases
+    views = {
+        c.name: View(label, cases, c, None, shard.null_shares.get(c.name, 0.0)) for c in own.inputs
+    }
+    for name, value in own.constants.items():
+        views[name] = View(label, cases, None, value, type=own.constant_types.get(name))
+    return {name: views[name] for name in (*own.column_order, *views) if name in views}
 
 
 def _common_names(shards: Sequence[Shard]) -> list[dict[str, str]]:
@@ -274,10 +281,12 @@ def _varies(view: View) -> bool:
     return view.column is not None and getattr(view.column, "scale", 1.0) > 0
 
 
-def hides_its_type(value: State) -> bool:
-    if isinstance(value, float):
-        return _LIKELY_DAYS[0] <= value <= _LIKELY_DAYS[1]
-    return isinstance(value, str) and _BUCKET.fullmatch(value) is not None
+def _is_number(view: View) -> bool:
+    return isinstance(view.column, NumberInput) or isinstance(view.constant, float)
+
+
+def _is_null_word(view: View) -> bool:
+    return isinstance(view.constant, str) and view.constant.strip().lower() in NULL_WORDS
 
 
 def _lost_pairs(shard: Shard) -> Pairs:

@@ -9,14 +9,14 @@ from msgspec.structs import replace
 from oddsmith import progress
 from oddsmith.encoding.encoding import Encoding
 from oddsmith.encoding.response import Response
-from oddsmith.errors import DataError
+from oddsmith.errors import DataError, warn
 from oddsmith.merging.evidence import Rows, Summary
 from oddsmith.merging.newton import Newton
 from oddsmith.merging.pooling import Pool
 from oddsmith.merging.rows import new_rows
-from oddsmith.merging.shards import check_penalty, opened
+from oddsmith.merging.shards import opened
 from oddsmith.merging.union import Union
-from oddsmith.model.estimate import Penalty
+from oddsmith.model.estimate import Penalty, check_penalty
 from oddsmith.model.model import Model
 from oddsmith.native import Floats
 from oddsmith.notes import Note, counted, names
@@ -24,6 +24,7 @@ from oddsmith.partitions import single_threaded_blas
 from oddsmith.solver.objective import Problem
 
 _FAINT_PRIOR = 1e-6
+_FEW_ROWS = 20
 
 
 def update(
@@ -80,7 +81,14 @@ def update(
         to_old = union.to_shard(0, old.model.encoding)
         summary = Summary(old, to_old, list(range(len(response.classes))))
         totals = old.model.estimate.class_totals + design.class_totals
-        return Pool(union, _grown(response, totals, weights), [summary], rows).corrected(penalty)
+        pool = Pool(union, _grown(response, totals, weights), [summary], rows)
+        if new.n_rows > _FEW_ROWS and encoding.numbers:  # Others can be alike by chance.
+            if (fingerprint := new.shard.fingerprint()) in pool.parts:
+                message = "The same rows were added before, so they now count twice."
+                notes.append(Note("repeated", (), message))
+                warn(message)
+            pool.parts += (fingerprint,)
+        return pool.corrected(penalty)
 
 
 def _grown(response: Response, class_totals: Floats, weights: Any) -> Response:

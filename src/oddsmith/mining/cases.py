@@ -17,17 +17,17 @@ from oddsmith.solver.design import Design, regrouped
 from oddsmith.tables.table import ONES
 
 #: More cells than this are stored, if the cases come from a store.
-HELD_CELLS = 16_000_000
+MOST_HELD = 16_000_000
 
 
-class Outcomes(NamedTuple):
+class Observations(NamedTuple):
     labels: NDArray[Any]
     amounts: Floats | None = None
     offset: Floats | None = None
 
 
 #: Takes a target's values in some cases.
-Reading: TypeAlias = Callable[[NDArray[Any]], Outcomes]
+Observer: TypeAlias = Callable[[NDArray[Any]], Observations]
 
 
 class _Group(NamedTuple):
@@ -45,7 +45,7 @@ class _Group(NamedTuple):
         observed = Observed(targets, scans)  # first, since encoding uses up a scan's codes
         return cls(Partitions(list(scans.results(encode))), observed)
 
-    def with_outcomes(self, target: Attribute, reading: Reading) -> Partitions[list[Block]]:
+    def with_outcomes(self, target: Attribute, reading: Observer) -> Partitions[list[Block]]:
         labels, amounts, offset = reading(self.observed[target])
         parts, start = [], 0
         for blocks in self.parts.parts:
@@ -80,7 +80,7 @@ class EncodedCases:
         self.n_rows, self.sparse_width = n_rows, 0.0
         self.groups: Partitioned[_Group]
         width = layout.n_dense + len(layout.state_counts) // 4 + len(targets)
-        if isinstance(scans, Streamed) and n_rows * width > HELD_CELLS:
+        if isinstance(scans, Streamed) and n_rows * width > MOST_HELD:
             self.groups = scans.map(lambda s: _Group.of(encoder, Partitions([s]), targets)).kept()
             return
         group = _Group.of(encoder, scans, targets)
@@ -94,6 +94,6 @@ class EncodedCases:
         """`function` takes the target's values in some of the cases."""
         return self.groups.reduce(lambda group: function(group.observed[target]))
 
-    def design(self, target: Attribute, totals: Floats, reading: Reading) -> Design:
+    def design(self, target: Attribute, totals: Floats, reading: Observer) -> Design:
         parts = self.groups.spread(lambda group: group.with_outcomes(target, reading))
         return Design(self.layout, parts, self.n_rows, totals, self.sparse_width)

@@ -12,7 +12,7 @@ from oddsmith.encoding.encoding import Encoding
 from oddsmith.encoding.inputs import NumberInput, StateInput
 from oddsmith.encoding.replay import Encoder
 from oddsmith.mining.attributes import Attribute
-from oddsmith.mining.cases import EncodedCases, Outcomes
+from oddsmith.mining.cases import EncodedCases, Observations
 from oddsmith.mining.fits import Fit, Ownership, marginal
 from oddsmith.mining.sampling import Draw
 from oddsmith.native import Floats
@@ -72,9 +72,11 @@ class Trainer:
             return self._untrained(target, totals, held)
         ranks = np.maximum(met.cumsum() - 1, 0).astype(np.uint16)
 
-        def labelled(codes: NDArray[Any]) -> Outcomes:
+        def labelled(codes: NDArray[Any]) -> Observations:
             # The other classes have no place in the fit, nor in its holdout loss.
-            return Outcomes(codes) if met.all() else Outcomes(ranks[codes], met[codes] * 1.0)
+            return (
+                Observations(codes) if met.all() else Observations(ranks[codes], met[codes] * 1.0)
+            )
 
         design = self.fitted.design(target, totals[met], labelled)
         holdout = self.held_out.design(target, held[met], labelled)
@@ -96,10 +98,10 @@ class Trainer:
             z = scores(values[~np.isnan(values)])
             return np.array([len(z), z.sum(), z @ z])
 
-        def as_offset(values: NDArray[Any]) -> Outcomes:
+        def as_offset(values: NDArray[Any]) -> Observations:
             filled = ~np.isnan(values)
             amounts = None if filled.all() else filled * 1.0
-            return Outcomes(NO_LABELS, amounts, np.where(filled, -scores(values), 0.0))
+            return Observations(NO_LABELS, amounts, np.where(filled, -scores(values), 0.0))
 
         both = self.fitted, self.held_out
         sums = [cases.sum(target, powers) for cases in both]

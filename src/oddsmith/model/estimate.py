@@ -26,6 +26,11 @@ class Penalty:
         object.__setattr__(self, "strength", float(self.strength))
 
 
+def check_penalty(penalty: object) -> None:
+    if penalty is not None and not isinstance(penalty, Penalty):
+        raise DataError(f"`penalty` takes a Penalty, as in Penalty(0.01), not {penalty!r}.")
+
+
 class LikelihoodRatio(NamedTuple):
     """The test of a model against the one with no inputs."""
 
@@ -53,6 +58,8 @@ class Estimate(Struct, frozen=True):
     class_totals: Floats
     #: A merged estimate that is under a prior. Its method does not say so.
     merged_with_prior: bool = False
+    #: Of a merged model, a fingerprint of each fit and each set of new rows that it was made from.
+    parts: tuple[str, ...] = ()
 
     @property
     def is_shrunk(self) -> bool:
@@ -78,5 +85,5 @@ class Matrices(Struct, frozen=True):
     aliases: Floats  # (slots, dropped terms)
     #: The states whose one or two rows the matrices give away.
     thin_states: list[str]
-    #: Where a merged model is to be merged from, if its estimate is too far out for that.
+    #: Where the model is to be merged from, if its estimate is too far out for that.
     anchor: Anchor | None = None

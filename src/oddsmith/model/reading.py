@@ -73,7 +73,7 @@ class Reader:
     def needs(self, keep: Sequence[str] = (), amounts: Sequence[Any] = ()) -> Needs:
         """Besides the inputs: columns to copy as they are, and arguments that may name numbers."""
         extra = [*map(str, keep), *(name for name in amounts if isinstance(name, str))]
-        words = [column.name for column in self.encoding.discrete if column.kind == "text"]
+        words = [column.name for column in self.encoding.discrete if column.kind != "number"]
         required = [*self.needed, *extra] if self.is_strict else extra
         return Needs(self.needed, required, [*self.needed, *extra], (), [*extra, *words])
 

@@ -72,6 +72,7 @@ class _Document(Struct, omit_defaults=True):
     weights: Packed
     matrices: _Matrices | None
     merged_with_prior: bool = False
+    parts: tuple[str, ...] = ()
 
 
 def write(path: str | os.PathLike[str], parts: Parts) -> None:
@@ -123,6 +124,7 @@ def encode(parts: Parts) -> bytes:
         Packed.of(estimate.weights),
         packed,
         estimate.merged_with_prior,
+        estimate.parts,
     )
     return sealed(document)
 
@@ -186,6 +188,7 @@ def _parts(document: _Document) -> Parts:
         n_rows=document.n_rows,
         class_totals=np.array(document.class_totals),
         merged_with_prior=document.merged_with_prior,
+        parts=document.parts,
     )
     matrices = None
     if packed is not None:

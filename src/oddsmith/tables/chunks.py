@@ -15,6 +15,7 @@ from oddsmith.tables.columns import Column, NumeralColumn, PolarsColumn, UnreadC
 from oddsmith.tables.dataset import Dataset, Glance, glance_at, joined_glances
 from oddsmith.tables.grid import UNNAMED, is_labelled_total, is_total, sums_of, totals_note
 from oddsmith.tables.needs import Needs
+from oddsmith.tables.nesting import is_list
 from oddsmith.tables.packing import packed
 from oddsmith.tables.sizes import chunk_ranges
 from oddsmith.tables.table import Table
@@ -36,6 +37,12 @@ class Chunk(Struct, frozen=True):
 
 def chunks_of(key: Key, table: Table, needs: Needs) -> Iterator[Chunk]:
     """A piece, cut and packed to be stored."""
+    for name, column in table.columns.items():
+        if is_list(column):
+            raise DataError(
+                f"Column {quoted(name)} holds lists, and nested tables must be in memory. Leave "
+                "it out, or read the rows into a Polars frame first."
+            )
     for index, rows in enumerate(chunk_ranges(table.n_rows, len(table.columns))):
         yield Chunk(key._replace(chunk=index), packed(table.run(rows), needs.verbatim))
 
@@ -72,8 +79,8 @@ class _Type(NamedTuple):
 
 class _Inventory(Struct, frozen=True):
     entries: list[_Entry]
-    #: For each type that a column has in some chunk, such a column with no rows.
-    types: dict[str, dict[_Type, Column]]
+    #: For each type that a column has in some chunk: such a column with no rows, and its source.
+    types: dict[str, dict[_Type, tuple[Column, str]]]
     glance: Glance
 
     @classmethod
@@ -84,7 +91,7 @@ class _Inventory(Struct, frozen=True):
             if is_labelled_total(text_of(column)[0] for column in last.columns.values()):
                 totals = _sums(last)
         types = {
-            name: {_Type(column.dtype(), column.has_values()): column.emptied()}
+            name: {_Type(column.dtype(), column.has_values()): (column.emptied(), table.source)}
             for name, column in table.columns.items()
         }
         text = [name for name, column in table.columns.items() if column.kind == "text"]
@@ -92,10 +99,10 @@ class _Inventory(Struct, frozen=True):
         return cls([entry], types, glance_at(table, text))
 
     def __add__(self, other: Self) -> "_Inventory":
-        types = {
-            name: other.types.get(name, {}) | self.types.get(name, {})
-            for name in self.types | other.types
-        }
+        types = self.types
+        for name, found in other.types.items():
+            for own, example in found.items():
+                types.setdefault(name, {}).setdefault(own, example)
         self.entries.extend(other.entries)
         return _Inventory(self.entries, types, joined_glances(self.glance, other.glance))
 
@@ -194,28 +201,34 @@ def _row_of_totals(
     return key
 
 
-def _common_type(name: str, types: dict[_Type, Column]) -> Column:
-    """Chunks that have only nulls have no say."""
-    filled = {own.dtype: column for own, column in types.items() if own.has_values}
-    columns = list((filled or types).values())
-    if len(columns) == 1:
-        return columns[0]
-    try:
-        return _joined(columns)
-    except pl.exceptions.PolarsError as error:
-        raise DataError(
-            f"Column {quoted(name)} has the type {columns[0].dtype()} in some files or partitions "
-            f"and {columns[1].dtype()} in others. Give it one type."
-        ) from error
+def _common_type(name: str, types: dict[_Type, tuple[Column, str]]) -> Column:
+    """Chunks that have only nulls have no say. Within one source, numbers among text are text."""
+    filled = {own.dtype: found for own, found in types.items() if own.has_values}
+    (first, source), *others = (filled or types).values()
+    joined = first
+    for column, other in others:
+        is_slip = (
+            bool(filled) and other != source and (column.kind == "text") != (first.kind == "text")
+        )
+        try:
+            joined = _joined([joined, column])
+        except pl.exceptions.PolarsError:
+            is_slip = True
+        if is_slip:
+            raise DataError(
+                f"Column {quoted(name)} has the type {first.dtype()} in {source}, and "
+                f"{column.dtype()} {'further on' if other == source else 'in ' + other}. "
+                "Give it one type."
+            )
+    return joined
 
 
 def _cast(column: Column, dtype: pl.DataType) -> pl.Series:
     series = column.series()
     if not column.has_values():
         return pl.repeat(None, len(series), dtype=dtype, eager=True)
-    if dtype == pl.String and series.dtype.is_float():  # 2.0 here must meet 2 elsewhere.
-        return series.fill_nan(None).cast(dtype).str.strip_suffix(".0")
-    return series.cast(dtype)
+    is_spelt = dtype == pl.String and series.dtype.is_float()
+    return (series.fill_nan(None) if is_spelt else series).cast(dtype)
 
 
 def _common_mark(tables: list[Table]) -> str | None:

@@ -6,15 +6,14 @@ from functools import reduce
 from importlib import import_module
 from typing import Any, NamedTuple, TypeAlias
 
-from oddsmith.errors import DataError, OddsmithError
-from oddsmith.notes import quoted
+from oddsmith.errors import OddsmithError
 from oddsmith.partitions import Store, Streamed, as_a_task
 from oddsmith.tables.chunks import Chunk, Key, chunks_of, stacked, streamed
 from oddsmith.tables.columns import UnreadColumn
 from oddsmith.tables.dataset import Dataset
 from oddsmith.tables.frames import from_memory, is_instance, table_of
 from oddsmith.tables.needs import Needs, with_unread
-from oddsmith.tables.nesting import is_list
+from oddsmith.tables.packing import pickled
 
 #: Takes the packets of a partition, or of earlier tasks, and gives new ones.
 Task: TypeAlias = Callable[[Iterable[bytes]], Iterator[bytes]]
@@ -33,9 +32,7 @@ def cluster_of(data: Any) -> Any:
 
 def packet(value: Any) -> bytes:
     """Its arrays follow the pickle, so that they can be read without a copy."""
-    buffers: list[pickle.PickleBuffer] = []
-    views = [memoryview(pickle.dumps(value, 5, buffer_callback=buffers.append))]
-    views += [buffer.raw() for buffer in buffers]
+    views = pickled(value)
     index = pickle.dumps([len(view) for view in views])
     parts: list[Any] = [len(index).to_bytes(_ALIGNMENT), index, *views]
     return b"".join(own for part in parts for own in (part, bytes(-len(part) % _ALIGNMENT)))
@@ -90,7 +87,7 @@ def _combined(results: Iterator[Any], combine: Any) -> list[Any]:
     return [reduce(combine, results, first) for first in results]
 
 
-class Plan(NamedTuple):
+class Projection(NamedTuple):
     """Which of a frame's columns are fetched, and how its partitions become chunks."""
 
     names: list[str]
@@ -98,7 +95,7 @@ class Plan(NamedTuple):
     needs: Needs
 
     @classmethod
-    def of(cls, names: list[str], needs: Needs) -> "Plan":
+    def of(cls, names: list[str], needs: Needs) -> "Projection":
         table_of((name, UnreadColumn(0)) for name in names).require(needs.required)
         used = set(needs.used(names))
         return cls(names, [i for i, name in enumerate(names) if name in used], needs)
@@ -110,12 +107,6 @@ class Plan(NamedTuple):
     def chunks(self, partition: int, frames: Iterable[Any]) -> Iterator[Chunk]:
         for index, frame in enumerate(frames):
             table = with_unread(from_memory(frame), self.names)
-            for name, column in table.columns.items():
-                if is_list(column):
-                    raise DataError(
-                        f"Column {quoted(name)} holds lists, and nested tables are not read from "
-                        "a cluster. Leave it out, or bring the rows into memory."
-                    )
             yield from chunks_of(Key(0, partition, index), table, self.needs)
 
     def dataset(self, store: Store) -> Dataset:

@@ -9,7 +9,7 @@ import dask
 from dask.base import get_scheduler
 
 from oddsmith.tables import clusters
-from oddsmith.tables.clusters import Plan, Task
+from oddsmith.tables.clusters import Projection, Task
 from oddsmith.tables.dataset import Dataset
 from oddsmith.tables.needs import Needs
 from oddsmith.tables.scratch import Scratch, ScratchFiles
@@ -21,24 +21,26 @@ _FAN_IN = 8
 
 @contextmanager
 def opened(frame: Any, needs: Needs) -> Iterator[Dataset]:
-    plan, frame = _planned(frame, needs)
+    projection, frame = _projected(frame, needs)
     partitions = frame.to_delayed()
     client = getattr(get_scheduler(collections=[frame]), "__self__", None)
     if not hasattr(client, "submit"):
         with closing(ScratchFiles()) as files:
-            yield plan.dataset(_scratch(partitions, plan, files))
+            yield projection.dataset(_scratch(partitions, projection, files))
         return
     futures: list[Any] = []
     try:
-        yield plan.dataset(_Futures(client, _each(partial(_packets, plan), partitions), futures))
+        yield projection.dataset(
+            _Futures(client, _each(partial(_packets, projection), partitions), futures)
+        )
     finally:
         for future in futures:
             future.release()
 
 
-def _planned(frame: Any, needs: Needs) -> tuple[Plan, Any]:
-    plan = Plan.of([str(name) for name in frame.columns], needs)
-    return plan, frame[list(frame.columns[plan.positions])]
+def _projected(frame: Any, needs: Needs) -> tuple[Projection, Any]:
+    projection = Projection.of([str(name) for name in frame.columns], needs)
+    return projection, frame[list(frame.columns[projection.positions])]
 
 
 def _each(function: Callable[[int, Any], Any], partitions: list[Any]) -> list[Any]:
@@ -46,15 +48,15 @@ def _each(function: Callable[[int, Any], Any], partitions: list[Any]) -> list[An
     return [delayed(index, partition) for index, partition in enumerate(partitions)]
 
 
-def _scratch(partitions: list[Any], plan: Plan, files: ScratchFiles) -> Scratch:
+def _scratch(partitions: list[Any], projection: Projection, files: ScratchFiles) -> Scratch:
     """Without a cluster, Dask would keep every chunk in memory."""
-    stored = _each(lambda i, rows: list(map(files.write, plan.chunks(i, [rows]))), partitions)
+    stored = _each(lambda i, rows: list(map(files.write, projection.chunks(i, [rows]))), partitions)
     found = dask.compute(*stored, scheduler="threads")
     return Scratch(files, [record for records in found for record in records])
 
 
-def _packets(plan: Plan, index: int, rows: Any) -> list[bytes]:
-    return list(clusters.task(partial(plan.chunks, index))([rows]))
+def _packets(projection: Projection, index: int, rows: Any) -> list[bytes]:
+    return list(clusters.task(partial(projection.chunks, index))([rows]))
 
 
 def _run(task: Task, *inputs: list[bytes]) -> list[bytes]:
@@ -96,5 +98,5 @@ class _Futures:
 
 def mapped(frame: Any, function: Callable[[Any], Any], needs: Needs) -> Any:
     """`function` takes some rows of the needed columns, and gives a frame of their kind."""
-    _, frame = _planned(frame, needs)
+    _, frame = _projected(frame, needs)
     return frame.map_partitions(function, meta=function(frame._meta))

@@ -22,9 +22,11 @@ from oddsmith.tables.numerals import evident_decimal_mark
 from oddsmith.tables.table import Table
 
 SEPARATORS = ",;\t|"
+_BORDERS = f"{SEPARATORS}\n"
 # Among all code pages, a table's few accents are too little to go on.
 _ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
 _HEAD_CHARACTERS, _LONGEST_CELL = 1 << 20, 1 << 17
+_HOLE = "\0" * 256
 _FENCE = re.compile(r"\A\s*```\w*\n(.*)```\s*\Z", re.DOTALL)
 
 
@@ -35,6 +37,7 @@ class _Layout:
     lines_above_body: int
     first_rows: list[list[str]]
     plausibility: tuple[int, int, int]
+    has_padded_quotes: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -93,6 +96,11 @@ def _decoded(block: bytes, rest: IO[bytes], source: str) -> Iterator[tuple[str, 
                 f"{source} is not text in a known encoding (byte {position + error.start:,} is "
                 "not valid). Save it as UTF-8 CSV, Parquet or Excel."
             ) from error
+        if "\0" in text and _HOLE in text:
+            raise DataError(
+                f"{source} has a long run of zero bytes, as an interrupted copy leaves. Copy or "
+                "save it again."
+            )
         yield text, is_last
         block, position = following, position + len(block)
 
@@ -109,13 +117,28 @@ def _runs(blocks: Iterator[tuple[str, bool]]) -> Iterator[tuple[str, bool]]:
 
 
 def _end_of_rows(text: str) -> int:
-    """After the last line that leaves no quote open. One that stays open for long is a stray."""
+    """After the last line that leaves no cell open."""
     end = last = text.rfind("\n") + 1
-    is_open = '"' in text and text.count('"', 0, end) % 2
-    while is_open and end and last - end < _LONGEST_CELL:
-        start = text.rfind("\n", 0, end - 1) + 1
-        end, is_open = start, not text.count('"', start, end) % 2
-    return last if is_open else end
+    while end and last - end < _LONGEST_CELL and _is_in_a_cell(text, end):
+        end = text.rfind("\n", 0, end - 1) + 1
+    return end
+
+
+def _is_in_a_cell(text: str, position: int) -> bool:
+    """Counting all the quotes would go wrong after one stray. So they are counted back only to one
+    that cannot open a cell, or cannot close one."""
+    floor, is_flipped = max(0, position - _LONGEST_CELL), False
+    while (stop := text.rfind('"', floor, position) + 1) > 0:
+        position = stop - 1
+        while position and text[position - 1] == '"':
+            position -= 1
+        if (stop - position) % 2:
+            if text[max(0, position - 16) : position].rstrip(" ")[-1:] not in _BORDERS:
+                return is_flipped
+            is_flipped = not is_flipped
+            if text[stop : stop + 16].lstrip(" ")[:1] not in _BORDERS:
+                return is_flipped
+    return is_flipped
 
 
 def _layout(head: str, separator: str, wanted: Collection[str]) -> _Layout:
@@ -132,15 +155,16 @@ def _layout(head: str, separator: str, wanted: Collection[str]) -> _Layout:
     matches, filled, position = find_header(rows, wanted)
     below = [row for row in rows[position + 1 :] if any(map(str.strip, row))]
     alike = sum(len(row) == len(rows[position]) > 1 for row in below)
+    plausibility, is_padded = (matches, alike, filled), f'{separator} "' in head
     return _Layout(
-        separator, rows[position], line_numbers[position], below, (matches, alike, filled)
+        separator, rows[position], line_numbers[position], below, plausibility, is_padded
     )
 
 
 def _body(run: _Run, layout: _Layout, source: str) -> pl.DataFrame:
     schema = {str(position): pl.String for position in range(len(layout.header))}
     # Polars is quick, but takes a quote after a space for text and does not say where it failed.
-    if f'{layout.separator} "' not in run.text[:_HEAD_CHARACTERS]:
+    if not layout.has_padded_quotes:
         try:
             return pl.read_csv(
                 run.text.encode(),

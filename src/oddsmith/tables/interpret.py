@@ -22,7 +22,7 @@ from oddsmith.tables.numerals import (
     without_null_words,
 )
 from oddsmith.tables.table import Mask
-from oddsmith.tables.text import FEW_VALUES, Found, Text, text_of
+from oddsmith.tables.text import FEW_VALUES, Cells, Text, text_of
 
 MOSTLY = 0.95
 TRUE_WORDS, FALSE_WORDS = ("true", "1", "1.0", "yes", "y"), ("false", "0", "0.0", "no", "n")
@@ -40,14 +40,26 @@ class Reading(Struct, frozen=True):
     day_first: bool | None = None
     #: Text, though more than half of its cells are numbers.
     partly_numbers: bool = False
+    #: Then a chunk of whole numbers is given floats too.
+    has_fractions: bool = False
 
     def __call__(self, column: Column, keep: Mask | None = None) -> Column:
         if self.kind == "text":
             return column
-        if self.kind == "number" and isinstance(column, NumeralColumn):
+        read = self._read(column, keep)
+        is_widened = self.has_fractions and read.dtype().is_integer()
+        return PolarsColumn(read.series().cast(pl.Float64)) if is_widened else read
+
+    def _read(self, column: Column, keep: Mask | None) -> Column:
+        is_number = self.kind == "number"
+        if (
+            is_number
+            and isinstance(column, NumeralColumn)
+            and column.decimal_mark == self.decimal_mark
+        ):
             return column.values
         text = text_of(column, keep)
-        if self.kind == "number" and (plain := plain_numbers(text, self.decimal_mark)) is not None:
+        if is_number and (plain := plain_numbers(text, self.decimal_mark)) is not None:
             return PolarsColumn(plain)
         if len(text) < 2000 or text.gather_every(len(text) // 1000).n_unique() > 950:
             return PolarsColumn(self._values(text))
@@ -82,14 +94,15 @@ def interpret(text: Text, strict: bool = True) -> Reading:
     Where nearly all are numbers or dates, the rest are an error, unless `strict` is off.
     """
     if (plain := text.plainness()).holds:
+        plain_reading = Reading("number", text.decimal_mark, has_fractions=plain.has_fractions)
         is_numbers = plain.has_numbers and not plain.has_codes
-        return Reading("number", text.decimal_mark) if is_numbers else AS_TEXT
+        return plain_reading if is_numbers else AS_TEXT
     found = text.search(_shapes)
     cells = found["cells"]
     if found["truths"] and not found["not booleans"]:
         return Reading("boolean")
 
-    def is_enough(some: Found) -> bool:
+    def is_enough(some: Cells) -> bool:
         return some.count == cells.count or (strict and some.count > MOSTLY * cells.count)
 
     if is_enough(found["dates"]):
@@ -142,7 +155,7 @@ def dates_in(cells: pl.Series, name: str, day_first: bool | None) -> pl.Series:
     return as_dates(Text.of(cells, name), day_first)(PolarsColumn(cells)).series()
 
 
-def _settled_numbers(text: Text, found: Mapping[str, Found]) -> Reading:
+def _settled_numbers(text: Text, found: Mapping[str, Cells]) -> Reading:
     if not found["not flags"]:
         return Reading("flag")
     mark, point, comma = text.decimal_mark, found["not with a point"], found["not with a comma"]
@@ -205,7 +218,7 @@ def _dates(cells: pl.Series) -> dict[str, pl.Series]:
 
 
 def _refuse(
-    text: Text, stray: Found, expected: str, remedy: str = "Correct or empty it"
+    text: Text, stray: Cells, expected: str, remedy: str = "Correct or empty it"
 ) -> NoReturn:
     others = f" ({stray.count:,} cells are like it)" if stray.count > 1 else ""
     raise DataError(

@@ -51,6 +51,10 @@ def is_list(column: Column) -> bool:
     return column.kind == "other" and isinstance(column.dtype(), pl.List | pl.Array)
 
 
+def has_lists(table: Table) -> bool:
+    return any(map(is_list, table.columns.values()))
+
+
 def as_nested(name: str, column: Column) -> Column:
     """A column of lists as a nested table, and any other as it is. Lists of values give a child
     with one column, of the same name. Records give their fields."""

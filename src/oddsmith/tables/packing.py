@@ -1,6 +1,7 @@
 """Columns in the form in which they are stored: plain arrays, which can be read where they lie."""
 
 import io
+import pickle
 from collections.abc import Collection
 from typing import Any, Self
 
@@ -20,33 +21,42 @@ from oddsmith.tables.columns import (
     Selection,
     UnreadColumn,
 )
+from oddsmith.tables.numerals import evident_decimal_mark
 from oddsmith.tables.table import Table
 
 _SAMPLE, _MANY_VALUES = 2000, 30_000
+_FLOATS = pl.Float64, pl.Float32
 _WHOLE = (pl.Int64, pl.Int32, pl.Int16, pl.Int8, pl.UInt64, pl.UInt32, pl.UInt16, pl.UInt8)
 
 
 class PackedNumbers(ArrayColumn, frozen=True):
-    """Whole numbers among which there are nulls, held as floats."""
+    """Numbers or booleans. Whole numbers among which there are nulls are held as floats."""
 
     type: pl.DataType
+    nan_is_null: bool = True
 
     def rows(self, selection: Selection) -> Column:
-        return PackedNumbers(self.values[selection], self.type)
+        return replace(self, values=self.values[selection])
 
     def series(self) -> pl.Series:
-        return ArrayColumn.series(self).cast(self.type)
+        """A copy, since a result that kept a view would keep its scratch file open."""
+        return pl.Series(self.values.copy(), nan_to_null=self.nan_is_null).cast(self.type)
+
+    def dtype(self) -> pl.DataType:
+        return self.type
 
 
 class PackedText(Column, frozen=True):
     codes: NDArray[Any]
     values: list[str | None]
-    is_categorical: bool
+    type: pl.DataType
 
     @classmethod
-    def of(cls, distinct: Distinct, is_categorical: bool) -> Self:
+    def of(cls, distinct: Distinct, type: pl.DataType) -> Self:
+        if type == pl.Categorical:  # Without its own categories, which belong to this process.
+            type = pl.Categorical()
         dtype = np.min_scalar_type(len(distinct.values))
-        return cls(distinct.codes.astype(dtype), distinct.values, is_categorical)
+        return cls(distinct.codes.astype(dtype), distinct.values, type)
 
     @property
     def kind(self) -> Kind:
@@ -56,13 +66,13 @@ class PackedText(Column, frozen=True):
         return len(self.codes)
 
     def rows(self, selection: Selection) -> Column:
-        return PackedText(self.codes[selection], self.values, self.is_categorical)
+        return PackedText(self.codes[selection], self.values, self.type)
 
     def series(self) -> pl.Series:
         return pl.Series(self.values, dtype=self.dtype()).gather(self.codes)
 
     def dtype(self) -> pl.DataType:
-        return pl.Categorical() if self.is_categorical else pl.String()
+        return self.type
 
     def distinct(self) -> Distinct:
         return Distinct(self.codes, self.values)
@@ -106,28 +116,44 @@ def _packed(column: Column, verbatim: bool = False) -> Column:
     if isinstance(column, UnreadColumn | PackedText):
         return column
     if isinstance(column, ArrayColumn):
-        return ArrayColumn(np.ascontiguousarray(column.values))
+        values = column.numbers() if column.values.dtype.kind == "f" else column.values
+        return PackedNumbers(np.ascontiguousarray(values), column.dtype())
     if isinstance(column, CodedColumn):
         if not all(isinstance(value, str) for value in column.categories):
             return column
-        return PackedText.of(column.distinct(), is_categorical=True)
+        return PackedText.of(column.distinct(), pl.Categorical())
     if isinstance(column, NumeralColumn):
-        is_spelt = verbatim or not _mostly_distinct(column.values.series())
+        is_spelt = verbatim or not _mostly_distinct(column.values.series()) or _is_ambiguous(column)
         text = _packed(column.text) if is_spelt and column.text is not None else None
         return NumeralColumn(text, _packed(column.values), column.decimal_mark)
     series = column.series()
     if column.kind == "text" and not _mostly_distinct(series):
-        return PackedText.of(PolarsColumn(series).distinct(), series.dtype != pl.String)
-    is_full = series.dtype in (*_WHOLE, pl.Boolean) and not series.has_nulls()
-    if is_full or series.dtype in (pl.Float64, pl.Float32):
-        return ArrayColumn(series.to_numpy())
+        return PackedText.of(PolarsColumn(series).distinct(), series.dtype)
+    if series.dtype in (*_WHOLE, *_FLOATS, pl.Boolean) and not series.has_nulls():
+        return PackedNumbers(series.to_numpy(), series.dtype, nan_is_null=False)
+    if series.dtype in _FLOATS and not series.is_nan().any():
+        return PackedNumbers(series.to_numpy(), series.dtype)
     if series.dtype in _WHOLE and not (np.abs(values := column.numbers()) >= 2**53).any():
         return PackedNumbers(values, series.dtype)
-    if series.dtype in (pl.Categorical, pl.Enum):  # Their categories must not outlive the chunk.
+    if series.dtype == pl.Categorical:  # Their categories must not outlive the chunk.
         series = series.cast(pl.String)
     stream = io.BytesIO()
     series.to_frame("").write_ipc_stream(stream, compat_level=pl.CompatLevel.oldest())
     return PackedSeries(np.frombuffer(stream.getbuffer(), np.uint8), len(series), series.dtype)
+
+
+def _is_ambiguous(column: NumeralColumn) -> bool:
+    """Cells such as 1.230 must keep their spelling, since later rows may show it means 1,230."""
+    cells = column.series().drop_nulls().head(100)
+    marked = cells.filter(cells.str.contains(r"\d[.,]"))
+    return len(marked) > 0 and evident_decimal_mark(marked) is None
+
+
+def pickled(value: Any) -> list[memoryview]:
+    """A pickle, and then the arrays that it refers to, which are not copied."""
+    buffers: list[pickle.PickleBuffer] = []
+    content = pickle.dumps(value, 5, buffer_callback=buffers.append)
+    return [memoryview(content), *(buffer.raw() for buffer in buffers)]
 
 
 def _mostly_distinct(series: pl.Series) -> bool:

@@ -3,7 +3,7 @@
 Polars reads a whole row group at once and many more ahead of it, which takes gigabytes.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -14,16 +14,17 @@ import pyarrow.parquet as pq
 from oddsmith.errors import DataError
 from oddsmith.tables.columns import Column, PolarsColumn, coded
 from oddsmith.tables.packing import PackedText
+from oddsmith.tables.sizes import chunk_rows
 from oddsmith.tables.table import Table
 
 _CODED_BYTES = 3  # for a cell of a column whose dictionary has all its values
 
 
-def large_parquet(path: Path, used: list[str], n_rows: int) -> Iterator[Table]:
+def large_parquet(path: Path, used: Mapping[str, pl.DataType]) -> Iterator[Table]:
     try:
         with pq.ParquetFile(path) as file:
-            metadata, schema = file.metadata, file.schema_arrow
-        plain = {field.name for field in schema if _is_text(field.type)}
+            metadata = file.metadata
+        plain = {name for name, dtype in used.items() if dtype == pl.String}
         with pq.ParquetFile(
             path,
             metadata=metadata,
@@ -32,15 +33,11 @@ def large_parquet(path: Path, used: list[str], n_rows: int) -> Iterator[Table]:
             pre_buffer=False,
             page_checksum_verification=True,
         ) as file:
-            for batch in file.iter_batches(n_rows, columns=used):
-                columns = {name: _column(batch[name], name in plain) for name in used}
+            for batch in file.iter_batches(chunk_rows(len(used)), columns=list(used)):
+                columns = {name: _column(batch[name], dtype) for name, dtype in used.items()}
                 yield Table(columns, batch.num_rows)
     except pa.ArrowException as error:
         raise DataError(f"Cannot read {path}: {str(error).splitlines()[0]}") from error
-
-
-def _is_text(dtype: Any) -> bool:
-    return dtype in (pa.string(), pa.large_string(), pa.string_view())
 
 
 def _coded(metadata: Any) -> set[str]:
@@ -53,8 +50,8 @@ def _coded(metadata: Any) -> set[str]:
     }
 
 
-def _column(cells: Any, is_plain: bool) -> Column:
-    if not (pa.types.is_dictionary(cells.type) and _is_text(cells.type.value_type)):
+def _column(cells: Any, dtype: pl.DataType) -> Column:
+    if not (pa.types.is_dictionary(cells.type) and dtype in (pl.String, pl.Categorical, pl.Enum)):
         return PolarsColumn(pl.Series(cells))
     values, codes = cells.dictionary.to_pylist(), pl.Series(cells.indices)
-    return PackedText.of(coded(codes, values), is_categorical=not is_plain)
+    return PackedText.of(coded(codes, values), dtype)

@@ -1,24 +1,23 @@
 """Reading files and lazy frames a piece at a time."""
 
-import glob
 import gzip
-import os
+import re
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from itertools import chain
 from pathlib import Path
-from typing import IO, Any, TypeAlias
+from typing import IO, TypeAlias
 
 import polars as pl
 from msgspec.structs import replace
 
 from oddsmith.errors import DataError
-from oddsmith.notes import quoted
 from oddsmith.tables import sizes
 from oddsmith.tables.delimited import delimited_pieces, next_block
 from oddsmith.tables.excel import read_excel
+from oddsmith.tables.folders import partition_values, typed, with_partition
 from oddsmith.tables.frames import from_memory
 from oddsmith.tables.needs import Needs, with_unread
 from oddsmith.tables.sizes import chunk_rows
@@ -28,31 +27,13 @@ from oddsmith.tables.table import Table
 Piece: TypeAlias = Callable[[], Table]
 
 _ZIP, _OLD_EXCEL, _GZIP, _PARQUET = b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"\x1f\x8b", b"PAR1"
+#: The index that pandas or Dask saves when it has no name.
+_ROW_LABELS = re.compile(r"__index_level_\d+__|__null_dask_index__")
 _UNREADABLE = OSError, EOFError, zlib.error, pl.exceptions.PolarsError, pl.exceptions.PanicException
 
 
 def at_hand(table: Table) -> Piece:
     return lambda: table
-
-
-def paths_of(data: Any) -> list[Path]:
-    """The files that `data` names; none if it is a table in memory."""
-    patterns = data if isinstance(data, list | tuple) else [data]
-    if not all(isinstance(pattern, str | os.PathLike) for pattern in patterns):
-        return []
-    paths = []
-    for pattern in patterns:
-        path = Path(pattern).expanduser()
-        matches = [path] if os.path.exists(path) else glob.glob(str(path), recursive=True)  # noqa: PTH110, PTH207
-        if not matches and "://" in str(pattern):  # It may hold a password, so it is not shown.
-            raise DataError(
-                "A URL is not a file. For a database, pass Query(url, sql), or on the command "
-                "line add --query. For object storage, pass a LazyFrame."
-            )
-        if not matches:
-            raise DataError(f"There is no file {str(pattern)[:300]!r}. Check the path.")
-        paths += sorted(map(Path, matches))
-    return paths
 
 
 @contextmanager
@@ -64,9 +45,18 @@ def _naming(source: object) -> Iterator[None]:
         raise DataError(f"Cannot read {source}: {reason}.") from error
 
 
-def file_pieces(path: Path, needs: Needs) -> Iterator[Piece]:
-    if path.is_dir():
-        raise DataError(f"{path} is a folder. Name its files, as in {quoted(path / '*.csv')}.")
+def files_pieces(paths: list[Path], needs: Needs) -> list[Iterator[Piece]]:
+    values = {name: (own, typed(name, own)) for name, own in partition_values(paths).items()}
+
+    def pieces(index: int) -> Iterator[Piece]:
+        own = {name: (text[index:], other[index:]) for name, (text, other) in values.items()}
+        for piece in _file_pieces(paths[index], needs):
+            yield partial(lambda read: with_partition(read(), own), piece)
+
+    return list(map(pieces, range(len(paths))))
+
+
+def _file_pieces(path: Path, needs: Needs) -> Iterator[Piece]:
     with _naming(path), path.open("rb") as stream:
         start = stream.peek(4)[:4]
         if start == _PARQUET:
@@ -88,6 +78,9 @@ def _selected(frame: pl.LazyFrame, needs: Needs) -> tuple[list[str], pl.LazyFram
 
 def _parquet_pieces(path: Path, needs: Needs) -> Iterator[Piece]:
     whole = pl.scan_parquet(path, glob=False, hive_partitioning=False)
+    schema, asked = whole.collect_schema(), {*needs.wanted, *needs.required}
+    if labels := [name for name in schema if _ROW_LABELS.fullmatch(name) and name not in asked]:
+        whole = whole.drop(labels)
     names, frame, used = _selected(whole, needs)
 
     def named(table: Table) -> Table:
@@ -102,7 +95,7 @@ def _parquet_pieces(path: Path, needs: Needs) -> Iterator[Piece]:
         return
     from oddsmith.tables.parquet import large_parquet
 
-    for table in large_parquet(path, used, chunk_rows(len(used))):
+    for table in large_parquet(path, {name: schema[name] for name in used}):
         yield at_hand(named(table))
 
 

@@ -3,12 +3,13 @@
 import datetime as dt
 import re
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 from urllib.parse import unquote
 
 import polars as pl
@@ -22,8 +23,10 @@ from oddsmith.tables.pieces import Piece, at_hand
 from oddsmith.tables.sizes import chunk_rows
 from oddsmith.tables.table import Table
 
+Result = TypeVar("Result")
+
 _URL = re.compile(r"(sqlite|postgres)(?:ql|3)?(?:\+\w+)?://(.*)", re.DOTALL | re.IGNORECASE)
-_PASSWORD = re.compile(r"://[^:@]*:(.*)@|password=([^&]*)", re.DOTALL)
+_PASSWORD = re.compile(r"://[^:]*:(.*)@|password=([^&\s]*)", re.DOTALL)
 _SOURCE = "the result of the query"
 _FETCHED_ROWS, _FETCHED_CELLS = 256, 1_000_000  # Each cell is a Python object.
 _BEFORE_ALL_DATES = -10_000_000  # days
@@ -77,27 +80,42 @@ class Query:
 
 def query_pieces(query: Query) -> Iterator[Piece]:
     file = query.file
-    return _from_postgresql(query) if file is None else _from_sqlite(file, query.sql)
+    return _from_postgresql(query) if file is None else _from_sqlite(file, query)
 
 
-def _from_sqlite(path: Path, sql: str) -> Iterator[Piece]:
+def _awaited(call: Callable[[], Result], cancel: Callable[[], None]) -> Result:
+    """A driver that waits for its database does not notice Ctrl-C, so another thread calls it."""
+    with ThreadPoolExecutor(1) as pool:
+        future = pool.submit(call)
+        try:
+            while not wait([future], timeout=0.1).done:  # Polars lets no signal end a plain wait.
+                pass
+            return future.result()
+        except KeyboardInterrupt:
+            cancel()
+            raise
+
+
+def _from_sqlite(path: Path, query: Query) -> Iterator[Piece]:
     if not path.is_file():
         raise DataError(
-            f"There is no database {str(path)!r}. Write sqlite:///relative.db with three "
-            "slashes, and sqlite:////absolute.db with four."
+            f"There is no database {query.discreet(path)!r}. Write sqlite:///relative.db with "
+            "three slashes, and sqlite:////absolute.db with four."
         )
 
     try:
         uri = f"{path.resolve().as_uri()}?mode=ro"
         with closing(sqlite3.connect(uri, uri=True, check_same_thread=False)) as connection:
-            cursor = connection.execute(sql)
+            cursor = _awaited(partial(connection.execute, query.sql), connection.interrupt)
             if cursor.description is None:
                 raise DataError(_NO_ROWS)
-            while (table := _fetched(cursor)).n_rows >= _FETCHED_ROWS:
+            while (
+                table := _awaited(partial(_fetched, cursor), connection.interrupt)
+            ).n_rows >= _FETCHED_ROWS:
                 yield at_hand(table)
             yield at_hand(table)
     except sqlite3.Error as error:
-        raise DataError(f"The query fails on {path}: {error}.") from error
+        raise DataError(f"The query fails on {path}: {str(error).rstrip('.')}.") from error
 
 
 def _fetched(cursor: sqlite3.Cursor) -> Table:
@@ -129,12 +147,13 @@ def _from_postgresql(query: Query) -> Iterator[Piece]:
         with dbapi.connect(url) as connection, connection.cursor() as cursor:
             cursor.execute("SET TRANSACTION READ ONLY")
             # The driver wraps the text in brackets, which a last comment must not swallow.
-            cursor.execute(re.sub(r";(\s|;|--[^\n']*)*\Z", "", query.sql) + "\n")
+            sql = re.sub(r";(\s|;|--[^\n']*)*\Z", "", query.sql) + "\n"
+            _awaited(partial(cursor.execute, sql), cursor.adbc_cancel)
             reader = cursor.fetch_record_batch()
             if not reader.schema.names:
                 raise DataError(_NO_ROWS)
             yield partial(table, pa.RecordBatch.from_pylist([], reader.schema))
-            for batch in reader:
+            while (batch := _awaited(partial(next, reader, None), cursor.adbc_cancel)) is not None:
                 yield partial(table, batch)
     except (dbapi.Error, pa.ArrowException, OSError) as error:
         reason = query.discreet(re.sub(r"^\w+: (\[libpq\] )?", "", str(error)).strip())

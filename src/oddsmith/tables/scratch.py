@@ -19,6 +19,7 @@ import numpy as np
 
 from oddsmith.errors import OddsmithError
 from oddsmith.partitions import in_order
+from oddsmith.tables.packing import pickled
 
 Result = TypeVar("Result")
 
@@ -64,9 +65,7 @@ class ScratchFiles:
 
     def write(self, value: Any, maps: _Maps | None = None) -> Record:
         """Arrays that lie in `maps` are in the files already, and are not written again."""
-        buffers: list[pickle.PickleBuffer] = []
-        views = [memoryview(pickle.dumps(value, 5, buffer_callback=buffers.append))]
-        views += [buffer.raw() for buffer in buffers]
+        views = pickled(value)
         known = [_find(view, maps or {}) for view in views]
         try:
             new = iter(self._append([v for v, span in zip(views, known, strict=True) if not span]))
@@ -112,8 +111,8 @@ def _read(record: Record) -> tuple[Any, _Maps]:
         )
         for extent in {span.extent for span in record}
     }
-    pickled, *buffers = (maps[extent][at : at + size] for extent, at, size in record)
-    return pickle.loads(pickled, buffers=buffers), maps
+    content, *buffers = (maps[extent][at : at + size] for extent, at, size in record)
+    return pickle.loads(content, buffers=buffers), maps
 
 
 class Scratch:

@@ -13,10 +13,11 @@ from oddsmith.tables import sizes
 from oddsmith.tables.chunks import Chunk, Key, chunks_of, like, stacked, streamed
 from oddsmith.tables.clusters import cluster_of
 from oddsmith.tables.dataset import Dataset
+from oddsmith.tables.folders import paths_of
 from oddsmith.tables.frames import from_memory
 from oddsmith.tables.needs import Needs
-from oddsmith.tables.nesting import is_list
-from oddsmith.tables.pieces import Piece, at_hand, file_pieces, lazy_pieces, paths_of
+from oddsmith.tables.nesting import has_lists
+from oddsmith.tables.pieces import Piece, at_hand, files_pieces, lazy_pieces
 from oddsmith.tables.queries import Query, query_pieces
 from oddsmith.tables.scratch import Record, Scratch, ScratchFiles
 from oddsmith.tables.table import Table
@@ -31,7 +32,7 @@ def opened(data: Any, needs: Needs) -> AbstractContextManager[Dataset]:
     if isinstance(data, Query):
         return _gathered([query_pieces(data)], needs)
     if paths := paths_of(data):
-        return _gathered([file_pieces(path, needs) for path in paths], needs)
+        return _gathered(files_pieces(paths, needs), needs)
     if (cluster := cluster_of(data)) is not None:
         return cluster.opened(data, needs)
     return nullcontext(Dataset.of(data if isinstance(data, Table) else from_memory(data)))
@@ -56,7 +57,7 @@ def _gathered(files: list[Iterator[Piece]], needs: Needs) -> Iterator[Dataset]:
         pieces = stack.enter_context(closing(_keyed(files)))
         key, piece = next(pieces)
         first = piece()
-        whole = needs.whole or any(map(is_list, first.columns.values()))
+        whole = needs.whole or has_lists(first)
         held, cells = [Chunk(key, first)], first.n_cells
         for key, piece in pieces:
             if cells > sizes.HELD_CELLS and not whole:
@@ -68,7 +69,7 @@ def _gathered(files: list[Iterator[Piece]], needs: Needs) -> Iterator[Dataset]:
                 )
                 break
             held.append(Chunk(key, like(first, piece())))
-            cells += held[-1].table.n_cells
+            cells, whole = cells + held[-1].table.n_cells, whole or has_lists(held[-1].table)
         else:
             dataset = Dataset.of(first if len(held) == 1 else stacked(Partitions(held)))
             del held, first

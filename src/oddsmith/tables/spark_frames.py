@@ -8,11 +8,13 @@ from typing import Any, TypeVar
 
 import pyarrow as pa
 from pyspark import StorageLevel, TaskContext
-from pyspark.sql.pandas.types import from_arrow_schema, to_arrow_schema
+from pyspark.errors import PySparkTypeError
+from pyspark.sql.pandas.types import from_arrow_schema, to_arrow_schema, to_arrow_type
 
 from oddsmith.errors import DataError
+from oddsmith.notes import quoted
 from oddsmith.tables import clusters
-from oddsmith.tables.clusters import Plan
+from oddsmith.tables.clusters import Projection
 from oddsmith.tables.dataset import Dataset
 from oddsmith.tables.needs import Needs
 from oddsmith.tables.sizes import chunk_rows
@@ -29,46 +31,58 @@ def opened(frame: Any, needs: Needs) -> Iterator[Dataset]:
             "Spark Connect has no RDDs, which fitting needs. Use a classic session, or write the "
             "table as Parquet and pass its files."
         )
-    plan, frame = _planned(frame, needs)
+    projection, frame = _projected(frame, needs)
 
     def pack(batches: Iterator[Any]) -> Iterator[Any]:
         index = TaskContext.get().partitionId()
-        for packet in clusters.task(lambda own: plan.chunks(index, own))(_joined(batches, plan)):
+        for packet in clusters.task(lambda own: projection.chunks(index, own))(
+            _joined(batches, projection)
+        ):
             yield pa.record_batch([pa.array([packet], pa.binary())], ["packet"])
 
     # One chunk with no rows says what the types are, even if no partition has any.
-    blank = clusters.task(lambda own: plan.chunks(-1, own))([_no_rows(frame, plan)])
+    blank = clusters.task(lambda own: projection.chunks(-1, own))([_no_rows(frame, projection)])
     packets = frame.mapInArrow(pack, "packet binary").rdd.map(lambda row: bytes(row[0]))
     persisted: list[Any] = []
     try:
-        yield plan.dataset(_Packets(packets, persisted, list(blank)))
+        yield projection.dataset(_Packets(packets, persisted, list(blank)))
     finally:
         for own in persisted:
             own.unpersist()
 
 
-def _planned(frame: Any, needs: Needs) -> tuple[Plan, Any]:
-    plan = Plan.of(frame.columns, needs)
+def _projected(frame: Any, needs: Needs) -> tuple[Projection, Any]:
+    projection = Projection.of(frame.columns, needs)
     # Spark reads a dot or a backtick in a name as syntax, so the columns travel by position.
-    frame = frame.toDF(*(f"c{position}" for position in range(len(plan.names))))
-    return plan, frame.select([f"c{position}" for position in plan.positions])
+    frame = frame.toDF(*(f"c{position}" for position in range(len(projection.names))))
+    return projection, frame.select([f"c{position}" for position in projection.positions])
 
 
-def _no_rows(frame: Any, plan: Plan) -> Any:
-    return to_arrow_schema(frame.schema, timezone="UTC").empty_table().rename_columns(plan.used)
+def _no_rows(frame: Any, projection: Projection) -> Any:
+    for name, field in zip(projection.used, frame.schema, strict=True):
+        try:
+            to_arrow_type(field.dataType, timezone="UTC")
+        except PySparkTypeError as error:
+            raise DataError(
+                f"Column {quoted(name)} has the type {field.dataType.simpleString()}, which Spark "
+                "cannot hand over. Cast it, or leave it out."
+            ) from error
+    return (
+        to_arrow_schema(frame.schema, timezone="UTC").empty_table().rename_columns(projection.used)
+    )
 
 
-def _joined(batches: Iterable[Any], plan: Plan) -> Iterator[Any]:
+def _joined(batches: Iterable[Any], projection: Projection) -> Iterator[Any]:
     """Spark's batches are small, and each chunk costs something in every pass."""
     held, n_rows = list[Any](), 0
     for batch in batches:
         if held and n_rows + batch.num_rows > chunk_rows(batch.num_columns):
-            yield pa.Table.from_batches(held).combine_chunks().rename_columns(plan.used)
+            yield pa.Table.from_batches(held).combine_chunks().rename_columns(projection.used)
             held, n_rows = [], 0
         held.append(batch)
         n_rows += batch.num_rows
     if held:
-        yield pa.Table.from_batches(held).combine_chunks().rename_columns(plan.used)
+        yield pa.Table.from_batches(held).combine_chunks().rename_columns(projection.used)
 
 
 class _Packets:
@@ -107,13 +121,13 @@ class _Packets:
 
 def mapped(frame: Any, function: Callable[[Any], Any], needs: Needs) -> Any:
     """`function` takes some rows of the needed columns, and gives a table of their kind."""
-    plan, frame = _planned(frame, needs)
-    schema = function(_no_rows(frame, plan)).schema
+    projection, frame = _projected(frame, needs)
+    schema = function(_no_rows(frame, projection)).schema
     declared = from_arrow_schema(schema, prefer_timestamp_ntz=True)
     wanted = to_arrow_schema(declared, timezone="UTC")
 
     def run(batches: Iterator[Any]) -> Iterator[Any]:
-        for rows in _joined(batches, plan):
+        for rows in _joined(batches, projection):
             yield from function(rows).cast(wanted).to_batches()
 
     return frame.mapInArrow(run, declared)

@@ -20,7 +20,7 @@ _MOST_SPELLINGS = 2 * FEW_VALUES
 Questions: TypeAlias = Callable[[pl.Series], Mapping[str, pl.Series]]
 
 
-class Found(Struct, frozen=True):
+class Cells(Struct, frozen=True):
     """The cells of some kind."""
 
     count: int = 0
@@ -33,10 +33,10 @@ class Found(Struct, frozen=True):
     def __bool__(self) -> bool:
         return self.count > 0
 
-    def __add__(self, other: Self) -> "Found":
+    def __add__(self, other: Self) -> "Cells":
         spellings = tuple(dict.fromkeys(self.spellings + other.spellings))[:_MOST_SPELLINGS]
         first = self or other
-        return Found(self.count + other.count, spellings, first.cell, first.place)
+        return Cells(self.count + other.count, spellings, first.cell, first.place)
 
 
 class Plainness(Struct, frozen=True):
@@ -45,12 +45,14 @@ class Plainness(Struct, frozen=True):
     holds: bool
     has_numbers: bool
     has_codes: bool
+    has_fractions: bool = False
 
     def __add__(self, other: Self) -> "Plainness":
         return Plainness(
             self.holds and other.holds,
             self.has_numbers or other.has_numbers,
             self.has_codes or other.has_codes,
+            self.has_fractions or other.has_fractions,
         )
 
 
@@ -76,16 +78,16 @@ class _Spellings:
         self.frame = found.with_columns(cell=without_null_words(found["text"])).drop_nulls()
         self.place = table.place
 
-    def found(self, answer: pl.Series) -> Found:
+    def found(self, answer: pl.Series) -> Cells:
         is_mask = answer.dtype == pl.Boolean
         own = self.frame.filter(answer if is_mask else answer.is_not_null())
         if own.is_empty():
-            return Found()
+            return Cells()
         labels = own["cell"] if is_mask else answer.drop_nulls()
         spellings = labels.head(1000).unique(maintain_order=True)
         if len(spellings) < _MOST_SPELLINGS:
             spellings = labels.unique(maintain_order=True)
-        return Found(
+        return Cells(
             int(own["count"].sum()),
             tuple(spellings.head(_MOST_SPELLINGS)),
             own["text"][0],
@@ -110,11 +112,11 @@ class Text:
 
         def look(table: Table) -> Plainness:
             if isinstance(column := table.columns[name], NumeralColumn):
-                return Plainness(True, True, False)
+                return Plainness(True, True, False, column.values.dtype().is_float())
             text = text_of(column, table.keep)
             if (values := plain_numbers(text, mark)) is None:
                 return Plainness(False, False, False)
-            return Plainness(True, values.count() > 0, has_codes(text))
+            return Plainness(True, values.count() > 0, has_codes(text), values.dtype.is_float())
 
         return self.data.reduce(look)
 
@@ -128,12 +130,12 @@ class Text:
 
         return any(map(looks_like_date, self.data.reduce(firsts, lambda a, b: (a + b)[:GLANCE])))
 
-    def search(self, questions: Questions) -> dict[str, Found]:
+    def search(self, questions: Questions) -> dict[str, Cells]:
         if self._spellings is None:
             name = self.name
             self._spellings = self.data.tables.map(lambda table: _Spellings(table, name))
 
-        def answer(own: _Spellings) -> dict[str, Found]:
+        def answer(own: _Spellings) -> dict[str, Cells]:
             return {key: own.found(it) for key, it in questions(own.frame["cell"]).items()}
 
         return self._spellings.reduce(answer, lambda a, b: {key: a[key] + b[key] for key in a})
