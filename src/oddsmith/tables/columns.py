@@ -1,7 +1,6 @@
 """One view of a NumPy, Polars, pandas or Arrow column. Nothing is copied until it is asked for."""
 
 from abc import abstractmethod
-from collections.abc import Sequence
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
@@ -340,10 +339,8 @@ class UnreadColumn(Column, frozen=True):
         return pl.repeat(None, self.n_rows, eager=True).alias("")
 
 
-def series_of(values: Sequence[Any]) -> pl.Series:
+def series_of(values: list[Any]) -> pl.Series:
     """Python values as one type: their own if they share it, otherwise text."""
-    if len(values) > 1000 and set(map(type, values)) - {type(None)} in ({str}, {int}, {float}):
-        return _without_nan(pl.Series(values, strict=False))
     plain = [value.item() if isinstance(value, np.generic) else value for value in values]
     plain = [None if isinstance(value, float) and value != value else value for value in plain]
     types = {type(value) for value in plain} - {type(None)}

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from typing import Any
 
 import polars as pl
 
@@ -89,9 +90,12 @@ def is_code(text: pl.Series) -> pl.Series:
     return text.str.contains(r"^(0\d|\d{20,}$)")
 
 
-def has_codes(text: pl.Series) -> bool:
-    padded = text.str.starts_with("0") & ~text.str.starts_with("0.")
-    return bool(is_code(text.filter(padded | (text.str.len_bytes() >= 20))).any())
+def has_codes(text: pl.Series, values: pl.Series) -> bool:
+    """Like `is_code`, for plain numbers. Comparing is far quicker than matching."""
+    largest: Any = values.max()
+    if largest is not None and largest >= 1e19:
+        return bool(is_code(text).any())
+    return bool(((text >= "00") & (text < "0:")).any())
 
 
 def without_null_words(text: pl.Series) -> pl.Series:

@@ -3,6 +3,7 @@
 import io
 import pickle
 from collections.abc import Collection
+from functools import lru_cache
 from typing import Any, Self
 
 import numpy as np
@@ -144,9 +145,10 @@ def _packed(column: Column, verbatim: bool = False) -> Column:
 
 def _is_ambiguous(column: NumeralColumn) -> bool:
     """Cells such as 1.230 must keep their spelling, since later rows may show it means 1,230."""
-    cells = column.series().drop_nulls().head(100)
-    marked = cells.filter(cells.str.contains(r"\d[.,]"))
-    return len(marked) > 0 and evident_decimal_mark(marked) is None
+    cells = column.series().drop_nulls().head(100).to_list()
+    if any(evident_decimal_mark([cell]) for cell in cells):
+        return False
+    return any("." in cell or "," in cell for cell in cells)
 
 
 def pickled(value: Any) -> list[memoryview]:
@@ -156,12 +158,18 @@ def pickled(value: Any) -> list[memoryview]:
     return [memoryview(content), *(buffer.raw() for buffer in buffers)]
 
 
+@lru_cache(maxsize=8)
+def _sample_of(n_rows: int) -> pl.Series:
+    return pl.Series(
+        np.random.default_rng(0).choice(n_rows, _SAMPLE, replace=False), dtype=pl.UInt32
+    )
+
+
 def _mostly_distinct(series: pl.Series) -> bool:
     """Whether there are more values than a fit can have states, by Chao's estimate from those that
     occur once and twice in a sample."""
     if len(series) < _SAMPLE:
         return False
-    rows = np.random.default_rng(0).choice(len(series), _SAMPLE, replace=False)
-    counts = series.gather(rows).drop_nulls().unique_counts().to_numpy()
+    counts = series.gather(_sample_of(len(series))).drop_nulls().unique_counts().to_numpy()
     once, twice = (np.count_nonzero(counts == times) for times in (1, 2))
     return bool(once**2 / (2 * twice + 2) > _MANY_VALUES)

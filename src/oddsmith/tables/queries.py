@@ -126,7 +126,14 @@ def _fetched(cursor: sqlite3.Cursor) -> Table:
         for column, cells in zip(columns, zip(*rows, strict=True), strict=True):
             column += cells
     names = (column[0] for column in cursor.description)
-    return table_of(zip(names, map(PolarsColumn, map(series_of, columns)), strict=True), _SOURCE)
+    return table_of(zip(names, map(_of_cells, columns), strict=True), _SOURCE)
+
+
+def _of_cells(cells: list[Any]) -> Column:
+    try:
+        return PolarsColumn(pl.Series(cells))
+    except (TypeError, OverflowError):  # SQLite lets a column mix types.
+        return PolarsColumn(series_of(cells))
 
 
 def _from_postgresql(query: Query) -> Iterator[Piece]:

@@ -1,6 +1,7 @@
 """A Spark DataFrame as a store of chunks."""
 
 import math
+from base64 import b64decode, b64encode
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from itertools import chain
@@ -38,11 +39,12 @@ def opened(frame: Any, needs: Needs) -> Iterator[Dataset]:
         for packet in clusters.task(lambda own: projection.chunks(index, own))(
             _joined(batches, projection)
         ):
-            yield pa.record_batch([pa.array([packet], pa.binary())], ["packet"])
+            # From a DataFrame to an RDD, ASCII passes several times as fast as other bytes.
+            yield pa.record_batch([pa.array([b64encode(packet)], pa.string())], ["packet"])
 
     # One chunk with no rows says what the types are, even if no partition has any.
     blank = clusters.task(lambda own: projection.chunks(-1, own))([_no_rows(frame, projection)])
-    packets = frame.mapInArrow(pack, "packet binary").rdd.map(lambda row: bytes(row[0]))
+    packets = frame.mapInArrow(pack, "packet string").rdd.map(lambda row: b64decode(row[0]))
     persisted: list[Any] = []
     try:
         yield projection.dataset(_Packets(packets, persisted, list(blank)))

@@ -64,7 +64,7 @@ def text_of(column: Column, keep: Mask | None = None) -> pl.Series:
 
 def with_numerals(text: pl.Series, decimal_mark: str | None) -> Column:
     column, values = PolarsColumn(text), plain_numbers(text, decimal_mark)
-    if values is None or values.null_count() == len(values) or has_codes(text):
+    if values is None or values.null_count() == len(values) or has_codes(text, values):
         return column
     return NumeralColumn(column, PolarsColumn(values), decimal_mark)
 
@@ -116,7 +116,9 @@ class Text:
             text = text_of(column, table.keep)
             if (values := plain_numbers(text, mark)) is None:
                 return Plainness(False, False, False)
-            return Plainness(True, values.count() > 0, has_codes(text), values.dtype.is_float())
+            return Plainness(
+                True, values.count() > 0, has_codes(text, values), values.dtype.is_float()
+            )
 
         return self.data.reduce(look)
 
