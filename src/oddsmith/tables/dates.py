@@ -54,12 +54,10 @@ def _parse_with_year_last(clean: pl.Series, shape: str, start: str) -> pl.Series
 
 
 def _parse(clean: pl.Series, shape: str, date_format: str) -> pl.Series:
-    cells = (
-        clean.to_frame()
-        .select(pl.when(pl.first().str.contains(shape)).then(pl.first()))
-        .to_series()
-    )
-    parsed = pl.Series(dtype=pl.Datetime("us")).extend_constant(None, len(cells))
+    parsed = pl.Series(dtype=pl.Datetime("us")).clear(len(clean))
+    if not (shaped := clean.str.contains(shape)).any():
+        return parsed
+    cells = clean if shaped.all() else clean.set(~shaped.fill_null(False), None)
     for time_format in _TIMES:
         if parsed.null_count() == cells.null_count():
             break

@@ -5,6 +5,7 @@ from contextlib import AbstractContextManager, ExitStack, closing, contextmanage
 from itertools import chain
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from oddsmith import progress
@@ -27,6 +28,8 @@ _READING_THREADS = 4  # Each holds a piece, and Polars has threads of its own.
 
 def opened(data: Any, needs: Needs) -> AbstractContextManager[Dataset]:
     """What is stored for the dataset, here or on a cluster, is let go when the block ends."""
+    if type(data) in (np.ndarray, dict, pl.DataFrame):  # A small call feels every check below.
+        return nullcontext(Dataset.of(from_memory(data)))
     if isinstance(data, pl.LazyFrame):
         return _gathered([lazy_pieces(data, needs)], needs)
     if isinstance(data, Query):
