@@ -14,6 +14,7 @@ from collections.abc import Callable, Iterator
 from contextlib import closing
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 import numpy as np
 import polars as pl
@@ -246,7 +247,8 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         for name in chosen:
             print(f"\n{name}", flush=True)
-            JOBS[name](Path(folder))
+            with patch.dict(os.environ):  # Dask leaves settings for malloc there.
+                JOBS[name](Path(folder))
 
 
 if __name__ == "__main__":

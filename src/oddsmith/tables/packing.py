@@ -118,7 +118,7 @@ def _packed(column: Column, verbatim: bool = False) -> Column:
         return column
     if isinstance(column, ArrayColumn):
         values = column.numbers() if column.values.dtype.kind == "f" else column.values
-        return PackedNumbers(np.ascontiguousarray(values), column.dtype())
+        return PackedNumbers(_narrowed(np.ascontiguousarray(values)), column.dtype())
     if isinstance(column, CodedColumn):
         if not all(isinstance(value, str) for value in column.categories):
             return column
@@ -131,7 +131,7 @@ def _packed(column: Column, verbatim: bool = False) -> Column:
     if column.kind == "text" and not _mostly_distinct(series):
         return PackedText.of(PolarsColumn(series).distinct(), series.dtype)
     if series.dtype in (*_WHOLE, *_FLOATS, pl.Boolean) and not series.has_nulls():
-        return PackedNumbers(series.to_numpy(), series.dtype, nan_is_null=False)
+        return PackedNumbers(_narrowed(series.to_numpy()), series.dtype, nan_is_null=False)
     if series.dtype in _FLOATS and not series.is_nan().any():
         return PackedNumbers(series.to_numpy(), series.dtype)
     if series.dtype in _WHOLE and not (np.abs(values := column.numbers()) >= 2**53).any():
@@ -141,6 +141,14 @@ def _packed(column: Column, verbatim: bool = False) -> Column:
     stream = io.BytesIO()
     series.to_frame("").write_ipc_stream(stream, compat_level=pl.CompatLevel.oldest())
     return PackedSeries(np.frombuffer(stream.getbuffer(), np.uint8), len(series), series.dtype)
+
+
+def _narrowed(values: NDArray[Any]) -> NDArray[Any]:
+    """To the smallest whole numbers that the kernels read where they lie."""
+    if values.dtype != np.int64:
+        return values
+    narrow = values.astype(np.int32)
+    return narrow if (narrow == values).all() else values
 
 
 def _is_ambiguous(column: NumeralColumn) -> bool:
