@@ -44,13 +44,21 @@ def test_an_index_that_pandas_saved_is_no_input(tmp_path):
     assert_same_fit(oddsmith.fit(tmp_path / "*.parquet", "y"), oddsmith.fit(FRAME, "y"))
 
 
-def test_numbers_that_one_file_has_as_text_are_refused(tmp_path):
+@pytest.mark.parametrize("dtype", [pl.String, pl.Date])
+def test_numbers_that_one_file_has_as_another_kind_are_refused(tmp_path, dtype):
     FRAME.write_parquet(tmp_path / "a.parquet")
-    FRAME.cast({"month": pl.String}).write_parquet(tmp_path / "b.parquet")
+    FRAME.cast({"month": dtype}).write_parquet(tmp_path / "b.parquet")
     with pytest.raises(
-        DataError, match=r"'month' has the type Int64 in \S*a.parquet, and String in"
+        DataError, match=rf"'month' has the type Int64 in \S*a.parquet, and {dtype} in"
     ):
         oddsmith.fit(tmp_path / "*.parquet", "y")
+
+
+def test_enums_whose_categories_differ(tmp_path):
+    frame = FRAME.drop_nulls().sort("region")
+    for index, rows in enumerate(frame.iter_slices(900)):
+        rows.cast({"region": pl.Enum(rows["region"].unique())}).write_parquet(tmp_path / f"{index}")
+    assert_same_fit(oddsmith.fit(tmp_path, "y"), oddsmith.fit(frame, "y"))
 
 
 def test_a_hole_of_zero_bytes_is_refused(tmp_path):

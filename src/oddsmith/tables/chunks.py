@@ -21,6 +21,9 @@ from oddsmith.tables.sizes import chunk_ranges
 from oddsmith.tables.table import Table
 from oddsmith.tables.text import text_of
 
+_ALIKE = {"number", "boolean"}
+_PLAIN_TEXT = PolarsColumn(pl.Series(dtype=pl.String))
+
 
 class Key(NamedTuple):
     file: int
@@ -207,11 +210,10 @@ def _common_type(name: str, types: dict[_Type, tuple[Column, str]]) -> Column:
     (first, source), *others = (filled or types).values()
     joined = first
     for column, other in others:
-        is_slip = (
-            bool(filled) and other != source and (column.kind == "text") != (first.kind == "text")
-        )
+        kinds = {first.kind, column.kind}
+        is_slip = bool(filled) and other != source and len(kinds) > 1 and kinds != _ALIKE
         try:
-            joined = _joined([joined, column])
+            joined = _PLAIN_TEXT if kinds == {"text"} else _joined([joined, column])
         except pl.exceptions.PolarsError:
             is_slip = True
         if is_slip:
