@@ -7,7 +7,17 @@ from typing import Annotated, Literal
 from cyclopts import App, Parameter
 
 import oddsmith
-from oddsmith.cli.options import Columns, Names, Output, names, source, split, wrong_usage
+from oddsmith.cli.options import (
+    Columns,
+    Names,
+    Output,
+    cases_of,
+    names,
+    penalty_of,
+    source,
+    split,
+    wrong_usage,
+)
 
 app = App(
     name="oddsmith",
@@ -20,6 +30,12 @@ app = App(
 
 _PLAIN = Columns()
 _ALGORITHM, _MINING = Parameter(group="Algorithm"), Parameter(group="For a mining model")
+
+
+def save_and_print(model: "oddsmith.Model", output: Path | None, scoring_only: bool) -> None:
+    if output is not None:
+        model.save(output, scoring_only=scoring_only)
+    print(model)
 
 
 @app.command(sort_key=1)
@@ -90,12 +106,10 @@ def fit(
         weights=weights,
         offset=offset,
         intercept=not no_intercept,
-        penalty=None if penalty is None else oddsmith.Penalty(penalty),
+        penalty=penalty_of(penalty),
         method=method,
     )
-    if output is not None:
-        model.save(output, scoring_only=scoring_only)
-    print(model)
+    save_and_print(model, output, scoring_only)
 
 
 @app.command(sort_key=2)
@@ -217,16 +231,13 @@ def predict(
     """
     from oddsmith.cli.output import refuse_overwriting, table_writer
 
-    children = dict(split(item, "=", "--nested", "NAME=FILE") for item in nested or ())
-    renamed = dict(split(item, "=", "--rename", "HERE=TRAINING") for item in names(rename))
     if histogram and recommend:
         wrong_usage("Choose one of --histogram and --recommend.")
     if top is not None and not (histogram or recommend):
         wrong_usage("--top needs --histogram or --recommend.")
-    rows = source(data, query)
-    refuse_overwriting(output, [model, rows, *children.values()])
+    cases = cases_of(source(data, query), nested, rename)
+    refuse_overwriting(output, [model, cases.data, *cases.nested.values()])
     write, loaded, kept = table_writer(output), oddsmith.load(model), names(keep)
-    cases = oddsmith.Cases(rows, children, rename=renamed)
     if isinstance(loaded, oddsmith.Model):
         from oddsmith.model.frames import scored_frames
 

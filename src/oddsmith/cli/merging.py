@@ -6,8 +6,8 @@ from typing import Annotated, Literal
 from cyclopts import Parameter
 
 import oddsmith
-from oddsmith.cli.commands import app
-from oddsmith.cli.options import Names, Output, names, source, split, wrong_usage
+from oddsmith.cli.commands import app, save_and_print
+from oddsmith.cli.options import Names, Output, cases_of, penalty_of, source, wrong_usage
 
 
 @app.command(sort_key=5)
@@ -37,7 +37,7 @@ def merge(
 
     paths = paths_of(models)
     _refuse_losing_matrices(output, paths, scoring_only)
-    _finish(oddsmith.merge(paths, method, penalty=_penalty(penalty)), output, scoring_only)
+    save_and_print(oddsmith.merge(paths, method, penalty=penalty_of(penalty)), output, scoring_only)
 
 
 @app.command(sort_key=6)
@@ -84,22 +84,20 @@ def update(
     """
     from oddsmith.cli.output import refuse_overwriting
 
-    children = dict(split(item, "=", "--nested", "NAME=FILE") for item in nested or ())
-    renamed = dict(split(item, "=", "--rename", "HERE=TRAINING") for item in names(rename))
     if query is None and any(name.lower().endswith(".json") for name in data):
         wrong_usage("`update` adds rows to a model. To combine models, use `oddsmith merge`.")
-    rows = source(data, query)
-    refuse_overwriting(output, [rows, *children.values()])
+    cases = cases_of(source(data, query), nested, rename)
+    refuse_overwriting(output, [cases.data, *cases.nested.values()])
     _refuse_losing_matrices(output, [model], scoring_only)
     updated = oddsmith.update(
         model,
-        oddsmith.Cases(rows, children, rename=renamed),
+        cases,
         target=target,
         weights=weights,
         offset=offset,
-        penalty=_penalty(penalty),
+        penalty=penalty_of(penalty),
     )
-    _finish(updated, output, scoring_only)
+    save_and_print(updated, output, scoring_only)
 
 
 def _refuse_losing_matrices(output: Path | None, models: list[Path], scoring_only: bool) -> None:
@@ -108,13 +106,3 @@ def _refuse_losing_matrices(output: Path | None, models: list[Path], scoring_onl
 
     if scoring_only:
         refuse_overwriting(output, list(map(str, models)))
-
-
-def _penalty(strength: float | None) -> "oddsmith.Penalty | None":
-    return None if strength is None else oddsmith.Penalty(strength)
-
-
-def _finish(model: "oddsmith.Model", output: Path | None, scoring_only: bool) -> None:
-    if output is not None:
-        model.save(output, scoring_only=scoring_only)
-    print(model)

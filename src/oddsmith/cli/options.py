@@ -136,6 +136,16 @@ def source(data: tuple[str, ...], query: str | None) -> Any:
     return oddsmith.Query(data[0] if "://" in data[0] else f"sqlite:///{data[0]}", query)
 
 
+def cases_of(rows: Any, nested: list[str] | None, rename: list[str] | None) -> Any:
+    children = dict(split(item, "=", "--nested", "NAME=FILE") for item in nested or ())
+    renamed = dict(split(item, "=", "--rename", "HERE=TRAINING") for item in names(rename))
+    return oddsmith.Cases(rows, children, rename=renamed)
+
+
+def penalty_of(strength: float | None) -> Any:
+    return None if strength is None else oddsmith.Penalty(strength)
+
+
 def names(given: list[str] | None) -> list[str]:
     """Names come as separate words or between commas. A comma within one is written \\,"""
     return [

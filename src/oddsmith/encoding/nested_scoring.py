@@ -1,5 +1,6 @@
 """Reading a nested table to score, as training read its own."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from oddsmith.notes import counted, names, quoted
 from oddsmith.tables.columns import Column, Distinct
 from oddsmith.tables.factoring import distinct_of
 from oddsmith.tables.nesting import NestedColumn, as_nested
+from oddsmith.tables.table import Table
 
 
 def items_for(column: Column, trained: NestedInput, remarks: list[str]) -> Items:
@@ -60,6 +62,15 @@ def items_for(column: Column, trained: NestedInput, remarks: list[str]) -> Items
         if repeats := tally(items, len(trained.keys.states), cases, np.ones(len(cases)))[1]:
             remarks.append(repeated(name, repeats))
     return items
+
+
+def require_nested(table: Table, wanted: Iterable[str]) -> None:
+    for name in wanted:
+        if table.find(name) is None:
+            raise DataError(
+                f"The model needs the nested table {quoted(name)}. Add it as a column of lists. "
+                f"{how_to_pass(name)}"
+            )
 
 
 def how_to_pass(name: str) -> str:

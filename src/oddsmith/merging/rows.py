@@ -21,7 +21,7 @@ from oddsmith.encoding.inputs import (
     StateInput,
 )
 from oddsmith.encoding.learn import Request, learn_inputs
-from oddsmith.encoding.nested_scoring import how_to_pass, items_for
+from oddsmith.encoding.nested_scoring import items_for, require_nested
 from oddsmith.encoding.outcomes import ClassCounts, Labels
 from oddsmith.encoding.response import (
     Outcomes,
@@ -181,12 +181,7 @@ def _in_solver_order(response: Response, columns: tuple[str, ...], width: int) -
 def _as_trained(data: Dataset, encoding: Encoding) -> tuple[Dataset, dict[str, Spec | None]]:
     """The model's inputs and constants under its names and in its types, and how to survey them."""
     table = data.head
-    for nested in encoding.nested:
-        if table.find(nested.name) is None:
-            raise DataError(
-                f"The model needs the nested table {quoted(nested.name)}. Add it as a column of "
-                f"lists. {how_to_pass(nested.name)}"
-            )
+    require_nested(table, (column.name for column in encoding.nested))
     found = table.require(encoding.by_name, ", which the model needs,")
     inputs = list(zip(found, encoding.by_name.values(), strict=True))
     # A column that was constant is read as it was then. One that had no type is given one now.

@@ -30,7 +30,7 @@ from oddsmith.merging.columns import (
 from oddsmith.merging.nested import united_nested
 from oddsmith.merging.shards import Shard
 from oddsmith.notes import Note, names, quoted
-from oddsmith.tables.numerals import NULL_WORDS
+from oddsmith.tables.numerals import is_null_word
 from oddsmith.tables.table import loose
 
 _CARRIED = "identifier", "weights", "date", "code"
@@ -286,7 +286,7 @@ def _is_number(view: View) -> bool:
 
 
 def _is_null_word(view: View) -> bool:
-    return isinstance(view.constant, str) and view.constant.strip().lower() in NULL_WORDS
+    return isinstance(view.constant, str) and is_null_word(view.constant)
 
 
 def _lost_pairs(shard: Shard) -> Pairs:

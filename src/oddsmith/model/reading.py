@@ -15,7 +15,7 @@ from oddsmith import progress
 from oddsmith.encoding import text_types
 from oddsmith.encoding.encoding import Encoding
 from oddsmith.encoding.inputs import Input, NestedInput, NumberInput, Scalar, StateInput
-from oddsmith.encoding.nested_scoring import how_to_pass, items_for
+from oddsmith.encoding.nested_scoring import items_for, require_nested
 from oddsmith.encoding.numbers import refuse_extremes
 from oddsmith.encoding.replay import EncodedBatch, Encoder
 from oddsmith.encoding.statistics import Scan
@@ -167,12 +167,7 @@ class Reader:
 
     def as_trained(self, table: Table, present: list[str]) -> Table:
         """The inputs in their training types. All but those in `present` are null."""
-        for column in self.encoding.nested:
-            if column.name in present and table.find(column.name) is None:
-                raise DataError(
-                    f"The model needs the nested table {quoted(column.name)}. Add it as a column "
-                    f"of lists. {how_to_pass(column.name)}"
-                )
+        require_nested(table, (c.name for c in self.encoding.nested if c.name in present))
         own = dict(zip(present, table.require(present, ", which the model needs,"), strict=True))
         remarks: list[str] = []
         columns = {

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from oddsmith.errors import DataError
 from oddsmith.notes import Note, names, quoted
 from oddsmith.partitions import Partitioned, Partitions, Streamed
-from oddsmith.tables.columns import Column, NumeralColumn, PolarsColumn, UnreadColumn
+from oddsmith.tables.columns import Column, NumeralColumn, PolarsColumn, UnreadColumn, without_nan
 from oddsmith.tables.dataset import Dataset, Glance, glance_at, joined_glances
 from oddsmith.tables.grid import UNNAMED, is_labelled_total, is_total, sums_of, totals_note
 from oddsmith.tables.needs import Needs
@@ -229,8 +229,7 @@ def _cast(column: Column, dtype: pl.DataType) -> pl.Series:
     series = column.series()
     if not column.has_values():
         return pl.repeat(None, len(series), dtype=dtype, eager=True)
-    is_spelt = dtype == pl.String and series.dtype.is_float()
-    return (series.fill_nan(None) if is_spelt else series).cast(dtype)
+    return (without_nan(series) if dtype == pl.String else series).cast(dtype)
 
 
 def _common_mark(tables: list[Table]) -> str | None:

@@ -97,8 +97,7 @@ class Projection(NamedTuple):
     @classmethod
     def of(cls, names: list[str], needs: Needs) -> "Projection":
         table_of((name, UnreadColumn(0)) for name in names).require(needs.required)
-        used = set(needs.used(names))
-        return cls(names, [i for i, name in enumerate(names) if name in used], needs)
+        return cls(names, needs.positions(names), needs)
 
     @property
     def used(self) -> list[str]:

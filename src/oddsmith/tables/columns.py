@@ -51,7 +51,7 @@ class Column(Struct, frozen=True):
     def has_values(self) -> bool:
         glimpse = self.cells(np.arange(min(len(self), 4)))
         return any(cell is not None and cell == cell for cell in glimpse) or bool(
-            _without_nan(self.series()).count()
+            without_nan(self.series()).count()
         )
 
     def in_place(self) -> NDArray[Any] | None:
@@ -357,7 +357,7 @@ def series_of(values: list[Any]) -> pl.Series:
     return pl.Series([None if value is None else str(value) for value in plain], dtype=pl.String)
 
 
-def _without_nan(series: pl.Series) -> pl.Series:
+def without_nan(series: pl.Series) -> pl.Series:
     return series.fill_nan(None) if series.dtype.is_float() else series
 
 

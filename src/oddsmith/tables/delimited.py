@@ -48,10 +48,10 @@ class _Run:
 
 
 def delimited_pieces(
-    start: bytes, rest: IO[bytes], source: str, wanted: Collection[str]
+    stream: IO[bytes], source: str, wanted: Collection[str]
 ) -> Iterator[Callable[[], Table]]:
-    """A call that parses it, for each run of rows. `start` is the first block of the file."""
-    runs = _runs(_decoded(start, rest, source))
+    """A call that parses it, for each run of rows."""
+    runs = _runs(_decoded(stream, source))
     text, is_last = next(runs)
     if is_last and (fenced := _FENCE.match(text)):
         text = fenced[1]
@@ -74,16 +74,16 @@ def delimited_pieces(
         yield partial(parse, run, is_last)
 
 
-def next_block(stream: IO[bytes]) -> bytes:
+def _next_block(stream: IO[bytes]) -> bytes:
     """It ends with a line, so that it cuts no character in two."""
     return stream.read(sizes.BLOCK_BYTES) + stream.readline(sizes.BLOCK_BYTES)
 
 
-def _decoded(block: bytes, rest: IO[bytes], source: str) -> Iterator[tuple[str, bool]]:
+def _decoded(stream: IO[bytes], source: str) -> Iterator[tuple[str, bool]]:
     """Each block's text, and whether it is the last."""
-    decoder, position, is_last = None, 0, False
+    block, decoder, position, is_last = _next_block(stream), None, 0, False
     while not is_last:
-        following = next_block(rest)
+        following = _next_block(stream)
         is_last = not following
         # Plain ASCII says nothing of the encoding, which a later block may show.
         if decoder is None and not (block.isascii() and b"\0" not in block):

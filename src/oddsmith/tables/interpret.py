@@ -13,9 +13,9 @@ from oddsmith.tables.columns import Column, NumeralColumn, PolarsColumn
 from oddsmith.tables.dates import DATE_SHAPE, DOUBTFUL_YEAR, cleaned, looks_like_date, read_dates
 from oddsmith.tables.numerals import (
     CURRENCY,
-    NULL_WORDS,
     any_of,
     is_code,
+    is_null_word,
     plain_numbers,
     read_numerals,
     whole_if_possible,
@@ -82,7 +82,7 @@ AS_TEXT = Reading("text")
 
 def may_hold_values(cells: list[object]) -> bool:
     """From a few cells: could this text be more than words? It spares words the whole parse."""
-    words = [c for c in cells if isinstance(c, str) and c.strip().lower() not in NULL_WORDS]
+    words = [c for c in cells if isinstance(c, str) and not is_null_word(c)]
     if all(word.strip().lower() in ("true", "false") for word in words):
         return True
     return any(_NUMBER_START.match(word) or looks_like_date(word) for word in words)

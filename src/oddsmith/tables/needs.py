@@ -22,11 +22,11 @@ class Needs(Struct, frozen=True):
     #: Whether the rows must all be in memory, as they must for a nested table.
     whole: bool = False
 
-    def used(self, names: Sequence[str]) -> list[str]:
-        """At least one, since the rows must still be counted."""
+    def positions(self, names: Sequence[str]) -> list[int]:
+        """Of the columns that are used. At least one, since the rows must still be counted."""
         only = None if self.only is None else set(map(loose, self.only))
-        used = [n for n in names if n not in self.without and (only is None or loose(n) in only)]
-        return used or list(names[:1])
+        used = [n not in self.without and (only is None or loose(n) in only) for n in names]
+        return [i for i, is_used in enumerate(used) if is_used] or [0] * bool(names)
 
 
 def with_unread(table: Table, names: Sequence[str]) -> Table:

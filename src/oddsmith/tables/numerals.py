@@ -10,6 +10,10 @@ NULL_WORDS = ["", "na", "n/a", "#n/a", "null", "nan", "?", ".", "\\n", "<na>"]
 CURRENCY = "[$€£¥₹]"
 
 
+def is_null_word(cell: str) -> bool:
+    return cell.strip().lower() in NULL_WORDS
+
+
 def any_of(words: Iterable[str]) -> str:
     """A pattern for these words in any case, which is quicker than lowering every cell."""
     return f"(?i)^({'|'.join(map(pl.escape_regex, words))})$"
@@ -57,14 +61,14 @@ def plain_numbers(text: pl.Series, mark: str | None) -> pl.Series | None:
         values = cells.cast(dtype, strict=False)
         if values.null_count() > cells.null_count():
             unread = cells.filter(values.is_null()).drop_nulls()
-            if unread[0].strip().lower() not in NULL_WORDS:
+            if not is_null_word(unread[0]):
                 return None
             if without_null_words(unread).count():
                 return None
         return values
 
     head = [cell for cell in text.head(16).to_list() if cell is not None]
-    if not all(_PLAIN.fullmatch(cell) or cell.strip().lower() in NULL_WORDS for cell in head):
+    if not all(_PLAIN.fullmatch(cell) or is_null_word(cell) for cell in head):
         return None
     if not re.search("[.,]", "".join(head)) and (whole := cast(text, pl.Int64)) is not None:
         return whole

@@ -15,7 +15,7 @@ from msgspec.structs import replace
 
 from oddsmith.errors import DataError
 from oddsmith.tables import sizes
-from oddsmith.tables.delimited import delimited_pieces, next_block
+from oddsmith.tables.delimited import delimited_pieces
 from oddsmith.tables.excel import read_excel
 from oddsmith.tables.folders import partition_values, typed, with_partition
 from oddsmith.tables.frames import from_memory
@@ -65,15 +65,15 @@ def _file_pieces(path: Path, needs: Needs) -> Iterator[Piece]:
             yield partial(read_excel, stream.read(), str(path), needs.wanted)
         else:
             text: IO[bytes] = gzip.open(stream) if start.startswith(_GZIP) else stream  # type: ignore[assignment]  # noqa: SIM115
-            yield from delimited_pieces(next_block(text), text, str(path), needs.wanted)
+            yield from delimited_pieces(text, str(path), needs.wanted)
 
 
 def _selected(frame: pl.LazyFrame, needs: Needs) -> tuple[list[str], pl.LazyFrame, list[str]]:
     names = frame.collect_schema().names()
-    used = set(needs.used(names))
+    used = needs.positions(names)
     if len(used) < len(names):  # By position, since Polars takes a name like ^a$ for a pattern.
-        frame = frame.select(pl.nth([i for i, name in enumerate(names) if name in used]))
-    return names, frame, [name for name in names if name in used]
+        frame = frame.select(pl.nth(used))
+    return names, frame, [names[position] for position in used]
 
 
 def _parquet_pieces(path: Path, needs: Needs) -> Iterator[Piece]:
