@@ -127,7 +127,7 @@ def test_one_model_is_itself_and_the_same_one_twice_is_pointed_out():
         (B.with_columns(y=7), {}, "the class '7' of 'y', and the model knows only"),
         (B.drop("age"), {}, "no column 'age'"),
         (B.drop("y"), {}, "no column 'y' for the target"),
-        (B.clear(), {}, "no row to fit on"),
+        (B.clear(), {}, "no row to use"),
         (B.with_columns(age=np.inf), {}, "'age' has inf in row 1"),
         (B, {"offset": "age"}, "without an offset"),
         (B, {"weights": -1}, "not negative"),

@@ -90,7 +90,7 @@ def test_errors_come_back_as_they_are(client):
         oddsmith.fit(data, "y")
     with pytest.raises(DataError, match="must be the name of a column"):
         oddsmith.fit(data, frame["y"])
-    with pytest.raises(DataError, match="no row to fit on"):
+    with pytest.raises(DataError, match="no row to use"):
         oddsmith.fit(data[data.age < -1000], "y")
 
 

@@ -77,7 +77,7 @@ def test_the_database_is_not_overwritten_by_the_output(sqlite):
     ("sql", "message"),
     [
         ("SELECT * FROM nowhere", "nowhere"),
-        ("SELECT * FROM customers WHERE 1 = 0", "no row to fit on"),
+        ("SELECT * FROM customers WHERE 1 = 0", "no row to use"),
         ("SELECT y, age, age FROM customers", "named 'age'"),
         ("DELETE FROM customers RETURNING *", "read.?only"),
         ("COMMIT; DELETE FROM customers", "The query fails"),

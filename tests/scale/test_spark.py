@@ -88,5 +88,5 @@ def test_errors_come_back_as_they_are(as_spark):
         oddsmith.fit(data, "agee")
     with pytest.raises(DataError, match="'span' has the type interval"):
         oddsmith.fit(data.selectExpr("*", "make_ym_interval(0, 1) AS span"), "y")
-    with pytest.raises(DataError, match="no row to fit on"):
+    with pytest.raises(DataError, match="no row to use"):
         oddsmith.fit(data.limit(0), "y")

@@ -191,7 +191,7 @@ def with_cell(row, column, text):
         (written(joined=lambda day: f"{day.month}/{day.day}/55"), "either century"),
         ('g,x,y\na,1,0\n"b,2,1\nc,3,0\nd",4,1\n', "row 2 opens a quote"),
         (TEXT.replace("age", "income", 1), "More than one column .* 'income'"),
-        (HEADER, "no row to fit on"),
+        (HEADER, "no row to use"),
         (BODY, "no column 'y'"),
         ("", "is empty"),
         (gzip.compress(TEXT.encode())[:-40], "Cannot read"),

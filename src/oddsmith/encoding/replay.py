@@ -11,7 +11,7 @@ from oddsmith.encoding import kernels
 from oddsmith.encoding.encoding import Encoding
 from oddsmith.encoding.inputs import NumberInput, StateInput
 from oddsmith.encoding.items import ItemCoder, SparseNumbers
-from oddsmith.encoding.numbers import NULL_FLAG
+from oddsmith.encoding.numbers import NULL_FLAG, refuse_extremes
 from oddsmith.encoding.spellings import Matcher
 from oddsmith.encoding.statistics import Scan
 from oddsmith.native import Codes, Floats, Indices
@@ -129,9 +129,12 @@ class EncodedBatch:
         scan: Scan,
         offset: Floats | None,
         n_classes: int,
-        unseen: Counter[tuple[str, Any]] | None = None,
+        is_new: bool = False,
     ) -> None:
         batch = scan.batch
+        #: Of rows that training did not have, those that fell back, by column and value.
+        self.unseen: Counter[tuple[str, Any]] = Counter()
+        unseen = self.unseen if is_new else None
         self.encoder, self.numbers = encoder, scan.numbers
         self.codes, self.sparse = encoder.codes(scan, unseen), encoder.sparse(batch, unseen)
         self.first_row = batch.first_row
@@ -142,6 +145,19 @@ class EncodedBatch:
         self.offset = None if offset is None else batch.select(offset)
         self.block_rows = encoder.layout.block_rows(n_classes)
         self._held: list[Block] | None = None
+
+    def check_numbers(self, batch: Batch, read: Dense | None = None) -> None:
+        """Refuse extremes, and count nulls where training had none. Only the columns in which
+        the kernel met something wild, as it `read` them, get a second look."""
+        if read is None:
+            read = self.dense()
+            for start in range(0, len(batch.span), self.block_rows):
+                read.values(start, min(start + self.block_rows, len(batch.span)))
+        for name in {self.encoder.sources[j] for j in np.flatnonzero(read.wild)}:
+            refuse_extremes(batch, name)
+            column = self.encoder.encoding.by_name[name]
+            if isinstance(column, NumberInput) and not column.has_missing:
+                self.unseen[name, None] = int(np.isnan(batch[name].numbers()).sum())
 
     def observe(self, labels: Codes, amounts: Floats, repeats: Indices | None) -> None:
         """Attach the outcomes, for many passes. `repeats` lists a row once for each class."""
@@ -159,9 +175,8 @@ class EncodedBatch:
             self._held = list(self.blocks(self.dense(), loaded=True))
         elif self.rows is None and not encoder.pairs and self.numbers.keeps(encoder.sources):
             dense = self.dense()  # These blocks are only views, so they too can be held.
-            self._held = list(
-                self.blocks(dense.as_matrix() if encoder.can_use_raw_numbers() else dense)
-            )
+            is_raw = encoder.can_use_raw_numbers() and not self.unseen
+            self._held = list(self.blocks(dense.as_matrix() if is_raw else dense))
 
     def detached(self) -> "EncodedBatch":
         """To be stored: with only the numbers that it reads, and without its encoder."""

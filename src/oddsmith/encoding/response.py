@@ -1,6 +1,6 @@
 """The target, weights and offset: what they are, and their values in a table."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
@@ -15,7 +15,7 @@ from oddsmith.native import Floats
 from oddsmith.notes import counted, quoted
 from oddsmith.tables.columns import Column
 from oddsmith.tables.dataset import Dataset
-from oddsmith.tables.frames import column_of
+from oddsmith.tables.frames import column_of, is_instance
 from oddsmith.tables.table import Mask, Table
 
 ResponseType: TypeAlias = Literal["labels", "counts", "trials"]
@@ -165,3 +165,27 @@ def read_counts(table: Table, target: Any) -> tuple[tuple[str, ...], Floats]:
 def is_counts(target: Any) -> bool:
     shape: Any = getattr(target, "shape", ())
     return isinstance(target, Counts) or (len(shape) == 2 and shape[1] > 1)
+
+
+def column_names(*given: Any) -> list[str]:
+    """The columns that some arguments name."""
+    named = (item.names if isinstance(item, Counts) else [item] for item in given)
+    return [name for items in named for name in items if isinstance(name, str)]
+
+
+def check_alignment(data: Any, arrays: Mapping[str, Any]) -> None:
+    """Rows are matched by position, which is wrong if pandas labels them differently."""
+    if not is_instance(data, "pandas", "DataFrame"):
+        return
+    for role, array in arrays.items():
+        if not is_instance(array, "pandas", "Series", "DataFrame") or array.index.equals(
+            data.index
+        ):
+            continue
+        # An index that merely counts the rows says nothing of where they came from.
+        counts_rows = any(np.array_equal(it.index, np.arange(len(it))) for it in (data, array))
+        if len(array) == len(data) and (not counts_rows or array.index.isin(data.index).all()):
+            raise DataError(
+                f"The {role} and the table differ in their index, or in its order. Align them, as "
+                "with .loc[table.index], or pass .to_numpy() to match rows by position."
+            )

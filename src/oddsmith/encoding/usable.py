@@ -82,6 +82,6 @@ class Weighting:
                 notes.append(Note("rows", (column or target,), message))
         if not census.used:
             raise DataError(
-                f"There is no row to fit on in {source}. A row needs a value for "
+                f"There is no row to use in {source}. A row needs a value for "
                 f"{quoted(target)} and, if there are weights, a weight above zero."
             )

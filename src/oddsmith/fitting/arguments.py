@@ -4,17 +4,14 @@ from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
-
 from oddsmith.encoding.encoding import Description
 from oddsmith.encoding.inputs import Input, NestedInput, StateInput, width_of
 from oddsmith.encoding.learn import MOST_COEFFICIENTS, NARROWING, Request
-from oddsmith.encoding.response import Response
-from oddsmith.encoding.specs import Continuous, Counts, Nested, Spec, is_word
+from oddsmith.encoding.response import Response, column_names
+from oddsmith.encoding.specs import Continuous, Nested, Spec, is_word
 from oddsmith.encoding.states import with_default_reference, with_reference
 from oddsmith.errors import DataError, LimitError
 from oddsmith.notes import Note, listing, names, quoted
-from oddsmith.tables.frames import is_instance
 from oddsmith.tables.matrices import SparseColumn
 from oddsmith.tables.needs import Needs
 from oddsmith.tables.table import Table, loose
@@ -22,12 +19,6 @@ from oddsmith.tables.table import Table, loose
 _MOST_SUMS = 2 * MOST_COEFFICIENTS
 
 Pairs = list[tuple[str, str]]
-
-
-def column_names(*given: Any) -> list[str]:
-    """The columns that some arguments name."""
-    named = (item.names if isinstance(item, Counts) else [item] for item in given)
-    return [name for items in named for name in items if isinstance(name, str)]
 
 
 def needs_of(roles: list[Any], inputs: Any, columns: Any) -> Needs:
@@ -68,24 +59,6 @@ def pairs_of(table: Table, interactions: Any) -> Pairs:
         if (a, b) not in pairs and (b, a) not in pairs:
             pairs.append((a, b))
     return pairs
-
-
-def check_alignment(data: Any, arrays: Mapping[str, Any]) -> None:
-    """Rows are matched by position, which is wrong if pandas labels them differently."""
-    if not is_instance(data, "pandas", "DataFrame"):
-        return
-    for role, array in arrays.items():
-        if not is_instance(array, "pandas", "Series", "DataFrame") or array.index.equals(
-            data.index
-        ):
-            continue
-        # An index that merely counts the rows says nothing of where they came from.
-        counts_rows = any(np.array_equal(it.index, np.arange(len(it))) for it in (data, array))
-        if len(array) == len(data) and (not counts_rows or array.index.isin(data.index).all()):
-            raise DataError(
-                f"The {role} and the table differ in their index, or in its order. Align them, as "
-                "with .loc[table.index], or pass .to_numpy() to match rows by position."
-            )
 
 
 def request_for(

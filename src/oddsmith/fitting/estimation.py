@@ -86,7 +86,7 @@ def estimate(
             matrices = replace(matrices, anchor=anchor_for(ground, solution))
         return result, matrices
 
-    if penalty is not None and penalty.strength > 0:
+    if penalty is not None and penalty.strength != 0:
         return solved(penalised(facts, penalty, notes))
     if diagnosis.is_too_wide(ground):
         cause = too_wide_cause(facts)
@@ -150,7 +150,7 @@ def penalised(facts: Facts, penalty: Penalty, notes: list[Note]) -> Plan:
     )
     notes.append(Note("penalty", (), message))
     precision = np.array(facts.encoding.variances(facts.null_shares))
-    precision *= penalty.strength * sum(facts.class_totals.tolist())
+    precision *= float(penalty.strength) * sum(facts.class_totals.tolist())
     return Plan(_with_prior(facts.encoding, precision, []), [], penalty)
 
 

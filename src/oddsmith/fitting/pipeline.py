@@ -7,15 +7,16 @@ from msgspec.structs import replace
 
 from oddsmith import progress
 from oddsmith.encoding.classes import learn_response
+from oddsmith.encoding.designs import design_of
 from oddsmith.encoding.encoding import Encoding
 from oddsmith.encoding.learn import learn_inputs, refuse_no_inputs
+from oddsmith.encoding.response import check_alignment
 from oddsmith.encoding.specs import ColumnSpec, refuse_nulls
 from oddsmith.encoding.text_types import count_nulls
 from oddsmith.encoding.usable import Weighting
 from oddsmith.errors import DataError
 from oddsmith.fitting import arguments
 from oddsmith.fitting.declarations import declared
-from oddsmith.fitting.designs import design_of
 from oddsmith.fitting.estimation import estimate
 from oddsmith.fitting.start import prepare
 from oddsmith.model.estimate import Penalty, check_penalty
@@ -75,7 +76,7 @@ def fit(
     check_penalty(penalty)
     if penalty is not None and method != "auto":
         raise DataError(f"A penalty cannot be combined with method={method!r}. Pass one of them.")
-    arguments.check_alignment(data, {"target": target, "weights": weights, "offset": offset})
+    check_alignment(data, {"target": target, "weights": weights, "offset": offset})
     intercept = bool(intercept)
     if not (inputs is None or isinstance(inputs, str)):
         inputs = list(inputs)
@@ -119,6 +120,7 @@ def fit(
             )
         )
 
-        groundwork = prepare(design_of(encoding, learned, outcomes), encoding, learned, outcomes)
+        design = design_of(encoding, learned.scans, outcomes, learned.data.is_costly)
+        groundwork = prepare(design, encoding, learned, outcomes)
         result, matrices = estimate(groundwork, response, method, penalty, notes)
         return Model(encoding, response, result, matrices, tuple(notes))

@@ -58,7 +58,7 @@ class Pool:
 
     def corrected(self, penalty: Penalty | None) -> Model:
         facts, notes = self.facts, self.notes
-        if penalty is not None and penalty.strength > 0:
+        if penalty is not None and penalty.strength != 0:
             return self._solved(estimation.penalised(facts, penalty, notes))
         if any(model.penalty for model in self.models):
             message = "An earlier penalty is not carried over. Pass `penalty` to have one."

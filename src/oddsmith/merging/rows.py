@@ -11,7 +11,8 @@ import numpy as np
 from msgspec.structs import replace
 
 from oddsmith.encoding import text_types
-from oddsmith.encoding.buckets import bucketed, value_of
+from oddsmith.encoding.buckets import value_of
+from oddsmith.encoding.designs import design_of
 from oddsmith.encoding.encoding import Encoding
 from oddsmith.encoding.inputs import (
     Input,
@@ -20,36 +21,33 @@ from oddsmith.encoding.inputs import (
     Scalar,
     StateInput,
 )
+from oddsmith.encoding.known import as_in_training, known_outcomes
 from oddsmith.encoding.learn import Request, learn_inputs
 from oddsmith.encoding.nested_scoring import items_for, require_nested
-from oddsmith.encoding.outcomes import ClassCounts, Labels
 from oddsmith.encoding.response import (
     Outcomes,
-    Response,
-    count_columns,
+    check_alignment,
+    column_names,
     is_counts,
 )
 from oddsmith.encoding.specs import Continuous, Discrete, Discretized, Nested, Spec
 from oddsmith.encoding.spellings import Matcher
 from oddsmith.encoding.statistics import Scan
 from oddsmith.encoding.usable import Weighting
-from oddsmith.errors import DataError
-from oddsmith.fitting.arguments import check_alignment, column_names
-from oddsmith.fitting.designs import design_of
 from oddsmith.merging.shards import Shard
 from oddsmith.model.model import Model
 from oddsmith.model.reading import Reader
 from oddsmith.native import Floats
-from oddsmith.notes import Note, names, quoted
+from oddsmith.notes import Note
 from oddsmith.partitions import Partitions
 from oddsmith.solver.design import Design, class_counts, sparse_counts
-from oddsmith.tables.columns import CodedColumn, Column
+from oddsmith.tables.columns import Column
 from oddsmith.tables.dataset import Dataset
 from oddsmith.tables.matrices import SparseColumn
 from oddsmith.tables.needs import Needs
 from oddsmith.tables.nesting import NestedColumn, as_nested
 from oddsmith.tables.numerals import NULL_WORDS
-from oddsmith.tables.table import Batch, Table, spelling_in
+from oddsmith.tables.table import Batch, Table
 
 
 class _NewRowsReader(Reader):
@@ -72,7 +70,7 @@ def new_rows(
     amounts = column_names(weights, offset, target if is_counts(target) else None)
     with reader.opened(data, column_names(target), amounts) as dataset:
         rows = Weighting(dataset, weights, offset, or_one=True)
-        yield NewRows(model, _outcomes(dataset, rows, model.response, target, notes))
+        yield NewRows(model, known_outcomes(dataset, rows, model.response, target, notes))
 
 
 class NewRows:
@@ -116,7 +114,7 @@ class NewRows:
             return table.replacing(items).batches(width)
 
         scans = self._data.tables.spread(batches).map(Scan)
-        return design_of(encoding, replace(self._learned, scans=scans), self._outcomes)
+        return design_of(encoding, scans, self._outcomes, self._learned.data.is_costly)
 
     def rows_by_slot(self, encoding: Encoding, design: Design) -> Floats:
         """How many rows each state, sparse slot and missing indicator has. Others have many."""
@@ -129,53 +127,6 @@ class NewRows:
                 own = coverage.get(column.name)
                 rows[encoding.first_slot(column)] = 0 if own is None else own.null_rows
         return rows
-
-
-def _outcomes(
-    data: Dataset, rows: Weighting, response: Response, target: Any, notes: list[Note]
-) -> Outcomes:
-    classes = response.target
-    if is_counts(target) != (response.type != "labels"):
-        held = "labels" if response.type == "labels" else "counts"
-        raise DataError(f"The model was fitted to {held}. Give `target` in the same form.")
-    if is_counts(target):
-        counts = ClassCounts(data, rows, target)
-        order = _in_solver_order(response, count_columns(data.head, target), len(counts.totals))
-        rows.report(counts.census, classes.name, data.head.source, notes)
-        return counts.outcomes(order)
-
-    def typed(table: Table, column: Column) -> Column:
-        return _typed(table.replacing({classes.name: column}), classes.name, classes)
-
-    labels, matcher = Labels(data, rows, target, typed, classes.exact), Matcher(classes)
-    rows.report(labels.census, classes.name, data.head.source, notes)
-    codes = {value: matcher.code(value) for value in labels.weights}
-    if unknown := [value for value, code in codes.items() if code == classes.fallback]:
-        raise DataError(
-            f"The new rows have the class {names(unknown)} of {quoted(classes.name)}, and the "
-            f"model knows only {names(response.classes)}. Leave those rows out; or fit a model to "
-            "rows that have every class, and update it with the others."
-        )
-    ranks = np.argsort(response.solver_order).tolist()
-    return labels.outcomes({value: ranks[code] for value, code in codes.items()}, len(ranks))
-
-
-def _in_solver_order(response: Response, columns: tuple[str, ...], width: int) -> list[int]:
-    """The positions of some columns of counts."""
-    if width != len(response.classes):
-        raise DataError(
-            f"The target needs a count for each of the classes {names(response.classes)}."
-        )
-    if response.type != "counts" or not (columns and response.columns):
-        return response.solver_order
-    # Columns come sorted, and another letter case sorts elsewhere.
-    spelt = [spelling_in(columns, name) for name in response.columns]
-    if None in spelt:
-        raise DataError(
-            f"The model's classes are {names(response.classes)}, not {names(columns)}. "
-            "Give the columns of counts those names."
-        )
-    return [columns.index(spelt[k]) for k in response.solver_order]
 
 
 def _as_trained(data: Dataset, encoding: Encoding) -> tuple[Dataset, dict[str, Spec | None]]:
@@ -201,7 +152,7 @@ def _as_trained(data: Dataset, encoding: Encoding) -> tuple[Dataset, dict[str, S
             if isinstance(trained, NestedInput):
                 columns[trained.name] = as_nested(trained.name, rows.columns[own])
             else:
-                columns[trained.name] = _typed(rows, own, trained)
+                columns[trained.name] = as_in_training(rows, own, trained)
         return replace(rows, columns=columns, untyped=False)
 
     data = replace(data, glance=None).map(typed)
@@ -215,18 +166,6 @@ def _spec_for(column: Column, trained: Input) -> Spec | None:
         return None if is_blank else _nested_spec(column, trained)
     is_sparse = isinstance(trained, NumberInput) and trained.is_sparse
     return None if is_sparse and isinstance(column, SparseColumn) else _spec(trained)
-
-
-def _typed(table: Table, name: str, trained: Scalar) -> Column:
-    """As for scoring, except that a bucket which training lacked stays itself."""
-    column = text_types.uncut_for_scoring(table, name, trained)
-    if isinstance(trained, StateInput) and trained.buckets is not None:
-        return bucketed(column, trained.buckets)
-    if isinstance(trained, StateInput) and trained.pooled:
-        distinct, matcher = column.distinct(), Matcher(trained)
-        states = [trained.states[matcher.code(value)] for value in distinct.values]
-        return CodedColumn(distinct.codes.astype(np.int32), states)
-    return column
 
 
 def _spec(trained: Scalar) -> Spec:

@@ -8,8 +8,9 @@ from msgspec.structs import replace
 
 from oddsmith import progress
 from oddsmith.encoding.encoding import Encoding
+from oddsmith.encoding.known import outcome_columns
 from oddsmith.encoding.response import Response
-from oddsmith.errors import DataError, warn
+from oddsmith.errors import warn
 from oddsmith.merging.evidence import Rows, Summary
 from oddsmith.merging.newton import Newton
 from oddsmith.merging.pooling import Pool
@@ -56,7 +57,7 @@ def update(
     check_penalty(penalty)
     old = opened(model, "the model")
     response = old.model.response
-    given = _outcome_columns(response, target, weights, offset)
+    given = outcome_columns(response, target, weights, offset)
     notes: list[Note] = []
     with (
         progress.shown("Reading"),
@@ -99,26 +100,6 @@ def _grown(response: Response, class_totals: Floats, weights: Any) -> Response:
     return replace(
         response, weights=weights if isinstance(weights, str) else None, has_weights=True
     )
-
-
-def _outcome_columns(
-    response: Response, target: Any, weights: Any, offset: Any
-) -> tuple[Any, Any, Any]:
-    target = response.as_target() if target is None else target
-    weights = response.weights if weights is None else weights
-    offset = response.offset if offset is None else offset
-    if target is None:
-        raise DataError("The model was fitted to an array. Pass `target=` for the new rows.")
-    if weights is None and response.has_weights:
-        raise DataError(
-            "The model was fitted with an array of weights. Pass `weights=` for the new rows, "
-            "or `weights=1` if each counts once."
-        )
-    if offset is None and response.has_offset:
-        raise DataError("The model was fitted with an offset. Pass `offset=` for the new rows.")
-    if offset is not None and not response.has_offset:
-        raise DataError("The model was fitted without an offset, so the new rows cannot have one.")
-    return target, weights, offset
 
 
 def _note_new_slots(old: Encoding, new: Encoding, notes: list[Note]) -> None:

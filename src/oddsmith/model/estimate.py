@@ -15,15 +15,27 @@ Method: TypeAlias = Literal["ml", "firth", "penalized", "merged"]
 
 @dataclass(frozen=True)
 class Penalty:
-    """Ridge: `strength` times half the sum of squared standardised coefficients is added to
-    the mean loss."""
+    """Added to the mean loss, over the standardised coefficients b:
 
-    strength: float
+        strength * (l1_ratio * sum(|b|) + (1 - l1_ratio) * sum(b ** 2) / 2)
+
+    An `l1_ratio` of 0 is ridge and 1 is the lasso. `strength="auto"` cross-validates.
+    """
+
+    strength: float | Literal["auto"]
+    l1_ratio: float = 0.0
 
     def __post_init__(self) -> None:
-        if not isinstance(self.strength, Real) or not 0 <= self.strength < math.inf:
-            raise DataError(f"A penalty's strength is a number from 0 up, not {self.strength!r}.")
-        object.__setattr__(self, "strength", float(self.strength))
+        strength, l1_ratio = self.strength, self.l1_ratio
+        if isinstance(strength, Real) and 0 <= strength < math.inf:
+            object.__setattr__(self, "strength", float(strength))
+        elif not (isinstance(strength, str) and strength == "auto"):
+            raise DataError(
+                f"A penalty's strength is 'auto' or a number from 0 up, not {strength!r}."
+            )
+        if not isinstance(l1_ratio, Real) or not 0 <= l1_ratio <= 1:
+            raise DataError(f"`l1_ratio` lies between 0 (ridge) and 1 (lasso), not {l1_ratio!r}.")
+        object.__setattr__(self, "l1_ratio", float(l1_ratio))
 
 
 def check_penalty(penalty: object) -> None:

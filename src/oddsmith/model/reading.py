@@ -1,30 +1,27 @@
 """Reading new rows as training read its own, and handing them out as blocks."""
 
-from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
-import numpy as np
 import polars as pl
 from msgspec.structs import replace
 
 from oddsmith import progress
 from oddsmith.encoding import text_types
 from oddsmith.encoding.encoding import Encoding
-from oddsmith.encoding.inputs import Input, NestedInput, NumberInput, Scalar, StateInput
+from oddsmith.encoding.inputs import Input, NestedInput, Scalar, StateInput
 from oddsmith.encoding.nested_scoring import items_for, require_nested
-from oddsmith.encoding.numbers import refuse_extremes
 from oddsmith.encoding.replay import EncodedBatch, Encoder
 from oddsmith.encoding.statistics import Scan
 from oddsmith.errors import DataError, warn
 from oddsmith.model.unseen import Unseen, UnseenValues
 from oddsmith.native import Floats
 from oddsmith.notes import counted, names, quoted
+from oddsmith.partitions import Partitions
 from oddsmith.solver.blocks import Block
-from oddsmith.solver.dense import Dense
 from oddsmith.tables.columns import LISTS, Column, PolarsColumn
 from oddsmith.tables.dataset import Dataset
 from oddsmith.tables.frames import is_instance, table_of
@@ -191,28 +188,23 @@ class Reader:
         progress.stage("Scoring")
 
         def score(batch: Batch) -> Unseen:
-            unseen: Unseen = Counter()
-            part = EncodedBatch(self.encoder, Scan(batch), offsets, n_classes, unseen)
+            part = EncodedBatch(self.encoder, Scan(batch), offsets, n_classes, is_new=True)
             part.block_rows = min(part.block_rows, most_rows or part.block_rows)
             start, dense = batch.span.start, part.dense()
             for block in part.blocks(dense):
                 consume(block, slice(start, start := start + len(block)))
-            self._check_numbers(batch, dense, unseen)
-            return unseen
+            part.check_numbers(batch, dense)
+            return part.unseen
 
         if typed.n_rows:
-            width = len(typed.columns) - len(self.encoding.sparse_numbers)
-            unseen = +typed.batches(width).reduce(score)
-            if unseen and not {name for name, _ in unseen}.isdisjoint(present):
-                warn(UnseenValues(unseen, {name: self._fate(name) for name in present}))
+            self.warn_of(self.batches(typed).reduce(score), present)
 
-    def _check_numbers(self, batch: Batch, dense: Dense, unseen: Unseen) -> None:
-        """Only columns in which the kernel met something wild get a second look."""
-        for name in {self.encoder.sources[j] for j in np.flatnonzero(dense.wild)}:
-            refuse_extremes(batch, name)
-            column = self.encoding.by_name[name]
-            if isinstance(column, NumberInput) and not column.has_missing:
-                unseen[name, None] = int(np.isnan(batch[name].numbers()).sum())
+    def batches(self, typed: Table) -> Partitions[Batch]:
+        return typed.batches(len(typed.columns) - len(self.encoding.sparse_numbers))
+
+    def warn_of(self, unseen: Unseen, present: list[str]) -> None:
+        if (unseen := +unseen) and not {name for name, _ in unseen}.isdisjoint(present):
+            warn(UnseenValues(unseen, {name: self._fate(name) for name in present}))
 
     def _fate(self, name: str) -> str:
         column = self.encoding.by_name[name]

@@ -1,0 +1,52 @@
+"""Rows with their outcomes, in a model's own encoding: what judging a model starts from."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from msgspec import Struct
+
+from oddsmith.encoding.designs import design_of
+from oddsmith.encoding.known import known_outcomes, outcome_columns
+from oddsmith.encoding.response import Outcomes, check_alignment, column_names, is_counts
+from oddsmith.encoding.statistics import Scan
+from oddsmith.encoding.usable import Weighting
+from oddsmith.model.scoring import Scorer
+from oddsmith.notes import Note
+from oddsmith.partitions import single_threaded_blas
+from oddsmith.solver.design import Design
+
+
+class Observed(Struct, frozen=True):
+    #: Its parts are `EncodedBatch`es. With counts, a row comes once for each class that it has.
+    design: Design
+    #: Its tables have the columns as they were read.
+    outcomes: Outcomes
+    #: On the rows that were left out.
+    notes: list[Note]
+
+
+@contextmanager
+def observed(
+    scorer: Scorer, data: Any, target: Any, weights: Any, offset: Any, keep: Sequence[str] = ()
+) -> Iterator[Observed]:
+    """`target`, `weights` and `offset` are names or arrays, or None for what training had.
+    `keep` names further columns to read."""
+    target, weights, offset = outcome_columns(scorer.response, target, weights, offset)
+    check_alignment(data, {"target": target, "weights": weights, "offset": offset})
+    amounts = column_names(weights, offset, target if is_counts(target) else None)
+    with (
+        single_threaded_blas,
+        scorer.opened(data, [*column_names(target), *keep], amounts) as dataset,
+    ):
+        notes: list[Note] = []
+        rows = Weighting(dataset, weights, offset, or_one=True)
+        outcomes = known_outcomes(dataset, rows, scorer.response, target, notes)
+        scans = outcomes.data.tables.spread(
+            lambda table: scorer.batches(scorer.as_trained(table, scorer.needed))
+        )
+        design = design_of(
+            scorer.encoding, scans.map(Scan), outcomes, outcomes.data.is_costly, are_new=True
+        )
+        scorer.warn_of(design.parts.reduce(lambda part: part.unseen), scorer.needed)
+        yield Observed(design, outcomes, notes)
