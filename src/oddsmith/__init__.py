@@ -16,6 +16,7 @@ from oddsmith.errors import (
 
 if TYPE_CHECKING:
     from oddsmith.encoding.specs import Continuous, Counts, Discrete, Discretized, Nested
+    from oddsmith.fitting.paths import PenaltyPath, penalty_path
     from oddsmith.fitting.pipeline import fit
     from oddsmith.loading import load
     from oddsmith.merging.combination import merge
@@ -50,6 +51,7 @@ __all__ = [
     "OddsmithWarning",
     "Parameters",
     "Penalty",
+    "PenaltyPath",
     "Query",
     "SeparationError",
     "SingularMatrixError",
@@ -57,6 +59,7 @@ __all__ = [
     "load",
     "merge",
     "mine",
+    "penalty_path",
     "score",
     "update",
 ]
@@ -74,11 +77,13 @@ _HOMES = {
     "Note": "notes",
     "Parameters": "mining.parameters",
     "Penalty": "model.estimate",
+    "PenaltyPath": "fitting.paths",
     "Query": "tables.queries",
     "fit": "fitting.pipeline",
     "load": "loading",
     "merge": "merging.combination",
     "mine": "mining.pipeline",
+    "penalty_path": "fitting.paths",
     "score": "model.frames",
     "update": "merging.updating",
 }

@@ -77,7 +77,7 @@ def test_too_many_states_between_them(monkeypatch):
         oddsmith.fit(frame.with_columns(pl.col("plan") + mark), "y")
         for frame, mark in ((A, "-a"), (B, "-b"))
     ]
-    monkeypatch.setattr("oddsmith.fitting.arguments.MOST_COEFFICIENTS", 20)
+    monkeypatch.setattr("oddsmith.fitting.limits.MOST_COEFFICIENTS", 20)
     with pytest.raises(oddsmith.LimitError, match=r"22 coefficients.*'plan' \(5\)"):
         oddsmith.merge(models)
 
@@ -88,7 +88,7 @@ def test_models_without_matrices(tmp_path):
     for given, message in (
         (tmp_path / "light.json", r"light\.json.*saved for scoring only"),
         (mined, "a mining model"),
-        (mined["y"], "`mine` keeps no Hessian"),
+        (mined["y"], "kept by `mine`"),
         (A, "it is a DataFrame"),
     ):
         with pytest.raises(oddsmith.OddsmithError, match=message):

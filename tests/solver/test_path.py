@@ -37,11 +37,12 @@ def test_each_fit_is_the_ridge_estimate(classes, hessian, monkeypatch):
     )
     design = Design(layout, Partitions([[block]]), rows, np.bincount(labels) * 1.0, 2.0)
     if not hessian:
-        monkeypatch.setattr(path, "_LARGEST_HESSIAN", 0)
+        monkeypatch.setattr(path, "LARGEST_HESSIAN", 0)
         monkeypatch.setattr(likelihood, "Gram", None)
 
     problem = Problem(np.arange(69), 1.0 * (np.arange(69) > 0), least_squares=not classes)
-    found = dict(path.ridge_path(design, problem, np.zeros((logits.shape[1], 69)), STRENGTHS))
+    stages = path.walk(design, problem, np.zeros((logits.shape[1], 69)), STRENGTHS, 1e-9)
+    found = {stage.strength: stage.weights for stage in stages}
     assert list(found) == STRENGTHS
     for strength, weights in found.items():
         if classes:

@@ -2,8 +2,11 @@
 
 import math
 from collections.abc import Iterator, Mapping
-from typing import TypeAlias
+from functools import cached_property
+from itertools import groupby
+from typing import Any, TypeAlias
 
+import numpy as np
 from msgspec import Struct
 
 from oddsmith.encoding.inputs import (
@@ -17,11 +20,13 @@ from oddsmith.encoding.inputs import (
     StateInput,
     width_of,
 )
+from oddsmith.native import Floats
 from oddsmith.solver.blocks import Layout
 
 Slot: TypeAlias = tuple[Atom, ...]
 
 INTERCEPT = "(Intercept)"
+_NO_SLOTS = np.zeros(0, np.intp)
 
 
 class Description(Struct, frozen=True):
@@ -46,40 +51,101 @@ class Description(Struct, frozen=True):
     unseen_is_missing: bool = False
 
 
+def _is_sparse_number(column: Input) -> bool:
+    return type(column) is NumberInput and column.is_sparse
+
+
 class Encoding:
+    """There can be a million sparse numbers, each with one slot and no more to it than a name and
+    a scale. So `atoms` and `positions` leave them out, and `sparse_slots` says where they are."""
+
     def __init__(self, description: Description) -> None:
         self.description, self.intercept = description, description.intercept
         self.full_factor = description.full_factor
-        self.by_name = {column.name: column for column in description.inputs}
-        numbers = [column for column in description.inputs if isinstance(column, NumberInput)]
-        self.numbers = [column for column in numbers if not column.is_sparse]
-        self.sparse_numbers = [column for column in numbers if column.is_sparse]
-        self.nested = [column for column in description.inputs if isinstance(column, NestedInput)]
-        self.discrete = [column for column in description.inputs if isinstance(column, StateInput)]
-        self.pairs = [(self.by_name[a], self.by_name[b]) for a, b in description.interactions]
-        self.atoms = {column.name: column.atoms() for column in description.inputs}
-
-        #: The slots of each input, then of each interaction.
-        self._effects: list[list[Slot]] = [[(a,) for a in atoms] for atoms in self.atoms.values()]
+        self.sparse_numbers: list[NumberInput] = []
+        #: The inputs that are not sparse numbers.
+        self.others: dict[str, Input] = {}
+        self.atoms: dict[str, list[Atom]] = {}
+        effects: list[list[Slot] | int] = []
+        for is_sparse, group in groupby(description.inputs, _is_sparse_number):
+            if is_sparse:
+                run: list[Any] = list(group)
+                self.sparse_numbers += run
+                effects.append(len(run))
+                continue
+            for column in group:
+                self.others[column.name], self.atoms[column.name] = column, column.atoms()
+                effects.append([(atom,) for atom in self.atoms[column.name]])
+        others = self.others.values()
+        self.numbers = [column for column in others if isinstance(column, NumberInput)]
+        self.nested = [column for column in others if isinstance(column, NestedInput)]
+        self.discrete = [column for column in others if isinstance(column, StateInput)]
+        self.pairs = [(self.others[a], self.others[b]) for a, b in description.interactions]
         for first, second in description.interactions:
-            self._effects.append([(a, b) for a in self.atoms[first] for b in self.atoms[second]])
-        dense: list[Slot] = [()]
-        coded: list[Slot] = []
-        sparse: list[Slot] = []
-        state_counts = []
-        sparse_inputs = {c.name for c in self.sparse_numbers} | {c.name for c in self.nested}
-        for slots in self._effects:
+            effects.append([(a, b) for a in self.atoms[first] for b in self.atoms[second]])
+        self._lay_out(effects)
+
+    def _lay_out(self, effects: list[list[Slot] | int]) -> None:
+        """From the slots of each input, or the length of a run of sparse numbers, and then those
+        of each interaction."""
+        dense: list[Slot | None] = [()]
+        coded: list[Slot | None] = []
+        sparse: list[Slot | None] = []
+        state_counts, runs = [], []
+        for slots in effects:
+            if isinstance(slots, int):
+                runs.append((len(sparse), len(sparse) + slots))
+                sparse += [None] * slots
+                continue
             has_states = slots[-1][0].role == "fallback", slots[-1][-1].role == "fallback"
-            if slots[0][0].column in sparse_inputs:
-                sparse += slots
-            elif all(has_states):
+            if all(has_states):
                 coded += slots
                 state_counts.append(len(slots))
             else:
-                (sparse if any(has_states) else dense).extend(slots)
-        self.slots = dense + coded + sparse
+                (sparse if any(has_states) or slots[0][0].key >= 0 else dense).extend(slots)
+        self._slots = dense + coded + sparse
         self.layout = Layout(len(dense), state_counts, len(sparse))
-        self.positions = {slot: position for position, slot in enumerate(self.slots)}
+        self.positions = {slot: at for at, slot in enumerate(self._slots) if slot is not None}
+        first = self.layout.sparse.start
+        ranges = [range(first + start, first + stop) for start, stop in runs]
+        self.sparse_slots = _NO_SLOTS
+        if ranges:
+            self.sparse_slots = np.concatenate([np.arange(r.start, r.stop) for r in ranges])
+        self._effects = [ranges.pop(0) if isinstance(own, int) else own for own in effects]
+
+    @cached_property
+    def by_name(self) -> dict[str, Input]:
+        inputs = self.description.inputs
+        return {column.name: column for column in inputs} if self.sparse_numbers else self.others
+
+    @cached_property
+    def _sparse_names(self) -> dict[int, str]:
+        names = (column.name for column in self.sparse_numbers)
+        return dict(zip(self.sparse_slots.tolist(), names, strict=True))
+
+    @cached_property
+    def _sparse_positions(self) -> dict[str, int]:
+        return {name: position for position, name in self._sparse_names.items()}
+
+    @cached_property
+    def slots(self) -> list[Slot]:
+        return list(map(self.slot, range(self.layout.n_slots)))
+
+    def slot(self, position: int) -> Slot:
+        known = self._slots[position]
+        return tuple(self.atoms_of(self._sparse_names[position])) if known is None else known
+
+    def atoms_of(self, name: str) -> list[Atom]:
+        """Of any input."""
+        return self.atoms.get(name) or self.by_name[name].atoms()
+
+    def position_of(self, slot: Slot) -> int:
+        """Of any slot. Another encoding may have an interaction the other way round."""
+        for own in (slot, slot[::-1]):
+            if (position := self.positions.get(own)) is not None:
+                return position
+        (atom,) = slot
+        return self._sparse_positions[atom.column]
 
     def term_slots(self) -> list[int]:
         """The slots that can be terms, each after all those that it builds on."""
@@ -99,18 +165,21 @@ class Encoding:
             if self.full_factor is not None
             else ()
         )
-        return [0] * self.intercept + [
-            self.positions[slot]
-            for slots in self._effects
-            for slot in slots
-            if (slot[0].role not in roles and slot[-1].role not in roles) or slot in whole
-        ]
+        found = [0] * self.intercept
+        for slots in self._effects:
+            if isinstance(slots, range):
+                found += slots
+                continue
+            for slot in slots:
+                if (slot[0].role not in roles and slot[-1].role not in roles) or slot in whole:
+                    found.append(self.positions[slot])
+        return found
 
     def origin(self, column: NumberInput) -> float:
         return column.centre if self.intercept and not column.is_sparse else 0.0
 
     def first_slot(self, column: Input) -> int:
-        return self.positions[self.atoms[column.name][0],]
+        return self.position_of((self.atoms_of(column.name)[0],))
 
     def items(self) -> Iterator[tuple[Item, list[Atom]]]:
         """Of all the nested tables, each with its atoms."""
@@ -119,19 +188,28 @@ class Encoding:
             for item in column.items:
                 yield item, atoms[start : (start := start + width_of(item))]
 
-    def scales(self) -> list[float]:
+    def scales(self) -> Floats:
         """The typical size of each slot's values."""
-        own = {self.atoms[c.name][-1]: c.scale for c in (*self.numbers, *self.sparse_numbers)}
+        own = {self.atoms[c.name][-1]: c.scale for c in self.numbers}
         for item, atoms in self.items():
             if item.spread is not None:
                 own[atoms[-1]] = math.sqrt(item.spread.variance) or 1.0
-        scales = [1.0] * len(self.slots)
-        for position, slot in enumerate(self.slots):
-            for atom in slot:
-                scales[position] *= own.get(atom, 1.0)
+        scales = self._products(own)
+        if self.sparse_numbers:
+            scales[self.sparse_slots] = [column.scale for column in self.sparse_numbers]
         return scales
 
-    def variances(self, null_shares: Mapping[str, float]) -> list[float]:
+    def _products(self, factors: Mapping[Atom, float]) -> Floats:
+        """For each slot, of its atoms' factors. Any that is not given is 1."""
+        products = np.ones(self.layout.n_slots)
+        for slot, position in self.positions.items():
+            product = 1.0
+            for atom in slot:
+                product *= factors.get(atom, 1.0)
+            products[position] = product
+        return products
+
+    def variances(self, null_shares: Mapping[str, float]) -> Floats:
         """Of each slot, taking the two sides of an interaction as independent. Ridge on z-scores
         is a prior with these as its precisions."""
         shares = {self.atoms[name][0]: share for name, share in null_shares.items()}
@@ -142,23 +220,31 @@ class Encoding:
             # A bare key's one slot carries the weights of two states, Existing and Missing.
             spreads[present] = item.share * (1 - item.share) / (2 if item.value is None else 1)
             spreads.update(zip(states, (p * (1 - p) for p in item.shares), strict=False))
-        return [
-            scale**2 * math.prod([spreads.get(atom, 1.0) for atom in slot])
-            for slot, scale in zip(self.slots, self.scales(), strict=True)
-        ]
+        return self.scales() ** 2 * self._products(spreads)
 
     def name(self, position: int) -> str:
-        return ":".join([atom.label for atom in self.slots[position]]) or INTERCEPT
+        if (slot := self._slots[position]) is None:
+            return self._sparse_names[position]
+        return ":".join([atom.label for atom in slot]) or INTERCEPT
 
     def columns_of(self, positions: list[int]) -> list[str]:
-        return list(dict.fromkeys(atom.column for at in positions for atom in self.slots[at]))
+        found: list[str] = []
+        for position in positions:
+            if (slot := self._slots[position]) is None:
+                found.append(self._sparse_names[position])
+            else:
+                found += [atom.column for atom in slot]
+        return list(dict.fromkeys(found))
 
     def in_reading_order(self, positions: list[int]) -> list[int]:
         """The same slots, with each missing indicator after its value."""
         if not any(column.has_missing for column in self.numbers):
             return positions
-        ranks = {0: 0}
+        order = [0]
         for slots in self._effects:
-            for slot in sorted(slots, key=lambda slot: [atom.role == "missing" for atom in slot]):
-                ranks[self.positions[slot]] = len(ranks)
-        return sorted(positions, key=ranks.__getitem__)
+            if isinstance(slots, range):
+                order += slots
+            else:
+                own = sorted(slots, key=lambda slot: [atom.role == "missing" for atom in slot])
+                order += map(self.positions.__getitem__, own)
+        return list(filter(set(positions).__contains__, order))

@@ -11,9 +11,9 @@ from oddsmith.encoding.numbers import refuse_extremes
 from oddsmith.native import Floats, Indices
 from oddsmith.solver.dense import LARGEST
 from oddsmith.solver.sparse import Sparse, overlaid
-from oddsmith.tables.matrices import SparseColumn, SparseMatrix
+from oddsmith.tables.matrices import MatrixColumns, SparseMatrix
 from oddsmith.tables.nesting import WholeColumn
-from oddsmith.tables.table import Batch
+from oddsmith.tables.table import Batch, Table
 
 Integers: TypeAlias = NDArray[np.int32]
 
@@ -114,16 +114,24 @@ class ItemCoder:
 class SparseNumbers:
     """Reads numbers that are mostly zero, from a sparse matrix or from any other table."""
 
-    def __init__(self, columns: list[NumberInput], slots: list[int]) -> None:
-        self.columns, self.slots = columns, np.array(slots, np.int32)
+    def __init__(self, columns: list[NumberInput], slots: Indices) -> None:
+        self.columns, self.slots = columns, slots.astype(np.int32)
+        self._lookups: dict[tuple[Any, ...], Integers | None] = {}
+
+    def lookup(self, table: Table) -> Integers | None:
+        """For each column of a matrix that has all these numbers, which it is, or -1."""
+        if not isinstance(columns := table.columns, MatrixColumns):
+            return None
+        if (key := (columns.width, *columns.replaced)) not in self._lookups:
+            indices = columns.indices([column.name for column in self.columns])
+            lookup = np.full(columns.width, -1, np.int32)
+            lookup[indices] = np.arange(len(indices))
+            self._lookups[key] = lookup if indices.min() >= 0 else None
+        return self._lookups[key]
 
     def __call__(self, batch: Batch, unseen: Counter[tuple[str, Any]] | None = None) -> Sparse:
-        sources = [batch.table.columns[column.name] for column in self.columns]
-        in_matrix = {s.index: i for i, s in enumerate(sources) if isinstance(s, SparseColumn)}
-        if len(in_matrix) == len(sources):
-            matrix = sources[0].matrix  # type: ignore[attr-defined]
-            lookup = np.full(matrix.by_row.shape[1], -1, np.int32)
-            lookup[list(in_matrix)] = list(in_matrix.values())
+        if (lookup := self.lookup(batch.table)) is not None:
+            matrix = batch.table.columns.matrix  # type: ignore[attr-defined]
             if batch.kept is None and (whole := self._as_it_lies(matrix, batch.span, lookup)):
                 return whole
             starts, found, entries = pick(matrix.starts, matrix.columns, lookup, batch.positions())
@@ -140,13 +148,16 @@ class SparseNumbers:
         return Sparse(starts, self.slots[found], values)
 
     def _as_it_lies(self, matrix: SparseMatrix, span: range, lookup: Integers) -> Sparse | None:
-        """The matrix's own values, if every one of them can be used."""
+        """The matrix's own values, unless one of them is null or extreme."""
         starts = matrix.starts[span.start : span.stop + 1]
         own = slice(starts[0], starts[-1])
         values = matrix.values[own]
-        if lookup.min() < 0 or not max(values.max(initial=0), -values.min(initial=0)) <= LARGEST:
+        if not max(values.max(initial=0), -values.min(initial=0)) <= LARGEST:
             return None
-        return Sparse(starts - starts[0], self.slots[lookup].take(matrix.columns[own]), values)
+        whole = Sparse(starts - starts[0], matrix.columns[own], values)
+        if len(lookup) == len(self.slots) and (self.slots[lookup] == np.arange(len(lookup))).all():
+            return whole
+        return whole.only(np.append(self.slots, np.int32(-1))[lookup])
 
     def _compressed(self, batch: Batch) -> tuple[Indices, Integers, Floats]:
         rows, values = [], []

@@ -2,11 +2,13 @@
 
 import math
 from collections.abc import Mapping
+from itertools import repeat
 from typing import Any, NoReturn
 
 import numpy as np
 import polars as pl
 from msgspec import Struct
+from msgspec.structs import replace
 
 from oddsmith.encoding import identifiers, text_types
 from oddsmith.encoding.inputs import Input, NestedInput, NumberInput, Scalar, Spread, State
@@ -19,7 +21,6 @@ from oddsmith.encoding.statistics import (
     Scan,
     Tally,
     some_values,
-    sparse_moments,
     survey,
     variety,
 )
@@ -28,7 +29,7 @@ from oddsmith.native import Floats
 from oddsmith.notes import Note, listing, names, quoted
 from oddsmith.partitions import Partitioned
 from oddsmith.tables.dataset import Dataset
-from oddsmith.tables.matrices import SparseColumn
+from oddsmith.tables.matrices import MatrixColumns
 from oddsmith.tables.nesting import is_list
 from oddsmith.tables.table import Table
 
@@ -79,21 +80,16 @@ class Learned(Struct, frozen=True):
 
 
 def learn_inputs(data: Dataset, request: Request, notes: list[Note]) -> Learned:
+    sparse, whole = None, request
+    if isinstance(data.head.columns, MatrixColumns):
+        from oddsmith.encoding.sparse_numbers import learn_sparse
+
+        sparse = learn_sparse(data.head, request.specs, request.describes)
+        request = replace(request, specs=sparse.others)
     data, nested = _with_items(data, request, notes)
     specs = {name: spec for name, spec in request.specs.items() if name not in nested}
     data, details = _typed(data, specs, notes)
     table = data.head
-    in_matrix = {
-        name: own
-        for name, spec in specs.items()
-        if spec is None and isinstance(own := table.columns[name], SparseColumn)
-    }
-    sparse, moments = list[str](), None
-    if in_matrix:
-        sparse, moments = sparse_moments(in_matrix, table.batches(1))
-    for name in sparse:
-        del specs[name]
-        details[name] = {"is_sparse": True}
     numeric, caps = [], {}
     for name, spec in specs.items():
         if text_types.is_numeric(name, table.columns[name], spec):
@@ -105,11 +101,9 @@ def learn_inputs(data: Dataset, request: Request, notes: list[Note]) -> Learned:
     scans = data.tables.spread(lambda own: own.batches(width)).map(Scan)
     statistics = survey(scans, numeric, caps, request.describes)
 
-    judge = _Judge(table, request, scans, notes)
+    judge = _Judge(table, whole, scans, notes)
     found: dict[str, Input | None] = dict(judge.numbers(numeric, statistics.moments))
     found |= {name: judge.states(name, tally) for name, tally in statistics.tallies.items()}
-    if moments is not None:
-        found |= judge.numbers(sparse, moments)
     for name, child in nested.items():
         found[name] = child if child.items else judge.leave_out(name, "empty")
     inputs = [
@@ -117,8 +111,16 @@ def learn_inputs(data: Dataset, request: Request, notes: list[Note]) -> Learned:
         for name in request.specs
         if (column := found[name]) is not None
     ]
+    if sparse is not None:
+        judge.leave_out_zeros(sparse.zeros)
     judge.write_notes(inputs)
-    types = {name: with_details(own, details.get(name, {})) for name, own in judge.types.items()}
+    if sparse is not None:
+        others = {column.name: column for column in inputs}
+        own = zip(sparse.inputs, whole.specs, strict=True)
+        inputs = [column for first, name in own if (column := first or others.get(name))]
+    types = judge.types | {
+        n: with_details(judge.types[n], details[n]) for n in details if n in judge.types
+    }
     return Learned(inputs, scans, judge.coverage, judge.constants, types, data)
 
 
@@ -246,8 +248,9 @@ class _Judge:
                 return self.leave_out(name, "identifier")
             if self.request.most_states is None:
                 raise LimitError(
-                    f"Column {quoted(name)} has about {seen.distinct:,.0f} states, and a fit is "
-                    f"limited to {MOST_COEFFICIENTS:,} coefficients. {NARROWING}"
+                    f"Column {quoted(name)} has about {seen.distinct:,.0f} states. A fit is "
+                    f"limited to {MOST_COEFFICIENTS:,} coefficients, or with a penalty to "
+                    f"{MOST_TALLIED:,} states in a column. {NARROWING}"
                 )
             again = self.scans.map(lambda scan: Scan(scan.batch))
             tally = survey(again, [], {name: math.inf}).tallies[name]
@@ -290,6 +293,13 @@ class _Judge:
         if reason == "empty":
             self.constants[name] = None
 
+    def leave_out_zeros(self, zeros: list[str]) -> None:
+        self.left_out |= dict.fromkeys(zeros, "constant")
+        self.constants |= dict.fromkeys(zeros, 0.0)
+        self.types.update(
+            zip(zeros, map(NumberInput, zeros, repeat(0.0), repeat(0.0)), strict=True)
+        )
+
     def write_notes(self, inputs: list[Input]) -> None:
         def note(kind: str, template: str, columns: list[str]) -> None:
             if columns:
@@ -299,12 +309,9 @@ class _Judge:
             self.notes[:] = [
                 n for n in self.notes if n.kind != "text" or n.columns[0] not in self.left_out
             ]
+            in_order = list(filter(self.left_out.__contains__, self.request.specs))
             for reason, template in _LEFT_OUT.items():
-                note(
-                    reason,
-                    template,
-                    [n for n in self.request.specs if self.left_out.get(n) == reason],
-                )
+                note(reason, template, [n for n in in_order if self.left_out[n] == reason])
         numbers = [column for column in inputs if isinstance(column, NumberInput)]
         note("date", "Read as days since 1970: {}.", [c.name for c in numbers if c.is_date])
         note(

@@ -48,15 +48,16 @@ class Encoder:
         self.pairs = encoding.pairs
         first, numbers = self.layout.sparse.start, encoding.sparse_numbers
         self._coders = [ItemCoder(c, encoding.first_slot(c) - first) for c in encoding.nested]
-        slots = [encoding.first_slot(column) - first for column in numbers]
-        self._sparse_numbers = SparseNumbers(numbers, slots) if numbers else None
+        self.sparse_numbers = (
+            SparseNumbers(numbers, encoding.sparse_slots - first) if numbers else None
+        )
         #: The sparse slots of the inputs come before those of the interactions.
         self._n_sparse = len(numbers) + sum(len(encoding.atoms[c.name]) for c in encoding.nested)
 
     def sparse(self, batch: Batch, unseen: Counter[tuple[str, Any]] | None) -> Sparse | None:
         parts = [coder(batch) for coder in self._coders]
-        if self._sparse_numbers is not None:
-            parts.append(self._sparse_numbers(batch, unseen))
+        if self.sparse_numbers is not None:
+            parts.append(self.sparse_numbers(batch, unseen))
         return overlaid(parts)
 
     def can_use_raw_numbers(self) -> bool:

@@ -113,8 +113,9 @@ def column_sums(
         row, weight = np.uintp(rows[i]), weights[i]
         for entry in range(np.uintp(starts[row]), np.uintp(starts[row + np.uintp(1)])):
             column, value = np.uintp(columns[entry]), values[entry]
-            out[column, 0] += weight
+            out[column, 0] += weight if value != 0 else 0.0
             out[column, 1] += weight * value
             out[column, 2] += weight * value * value
-            out[column, 3] = -value if -value > out[column, 3] else out[column, 3]
-            out[column, 4] = value if value > out[column, 4] else out[column, 4]
+            if out.shape[1] > 3:
+                out[column, 3] = -value if -value > out[column, 3] else out[column, 3]
+                out[column, 4] = value if value > out[column, 4] else out[column, 4]

@@ -21,7 +21,7 @@ _TRUTH = dict.fromkeys(TRUE_WORDS, True) | dict.fromkeys(FALSE_WORDS, False)
 def plain(value: Any, exact: bool = False) -> State | None:
     """A cell as it is stored: trimmed, whole numbers as integers, dates as ISO text."""
     if isinstance(value, str):
-        return value if exact else value.strip() or None
+        return str(value) if exact else value.strip() or None
     if hasattr(value, "item"):
         return plain(value.item(), exact)
     if isinstance(value, float):

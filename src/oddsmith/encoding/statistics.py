@@ -11,16 +11,13 @@ from oddsmith.encoding import kernels
 from oddsmith.encoding.numbers import AS_IT_IS, NumberSource, refuse_extremes
 from oddsmith.encoding.variety import Variety
 from oddsmith.native import Codes, Floats, Indices
-from oddsmith.partitions import Partitioned, Partitions
+from oddsmith.partitions import Partitioned
 from oddsmith.solver.blocks import BLOCK_CELLS
-from oddsmith.solver.dense import LARGEST
-from oddsmith.tables.matrices import SparseColumn
 from oddsmith.tables.table import Batch
 
 MOST_TALLIED = 20_000
 _PROBED_ROWS, _MOST_PROBED = 64, 4096
 _SOME_VALUES = 255
-_SPARSE_SHARE = 0.25
 _NO_CODES = np.zeros(0, np.uint16)
 
 
@@ -194,37 +191,6 @@ def survey(
         return Statistics(Moments.pooled([total.moments, part.moments]), total.tallies)
 
     return scans.reduce(look, combine)
-
-
-def sparse_moments(
-    columns: Mapping[str, SparseColumn], batches: Partitions[Batch]
-) -> tuple[list[str], Moments]:
-    """Of the columns of one matrix that are worth keeping sparse. The others need centring, or
-    have nulls to fill, and are read like any column."""
-    from oddsmith.encoding.sparse_kernels import column_sums
-
-    matrix = next(iter(columns.values())).matrix
-
-    def look(batch: Batch) -> Floats:
-        own = batch.weights()
-        sums = np.zeros((matrix.by_row.shape[1] + 1, 5))
-        column_sums(matrix.starts, matrix.columns, matrix.values, batch.positions(), own, sums)
-        sums[-1, 0] = own.sum()
-        return sums
-
-    def combine(a: Floats, b: Floats) -> Floats:
-        return np.hstack([a[:, :3] + b[:, :3], np.maximum(a[:, 3:], b[:, 3:])])
-
-    with np.errstate(all="ignore"):
-        found = batches.reduce(look, combine).T
-        (filled, sums, squares), ends, whole = found[:3], found[3:], found[0, -1]
-        means, nothing = sums / whole, np.zeros(len(sums))
-        table = np.array([nothing + whole, means, squares - sums * means, nothing, nothing])
-    is_tame = (ends.max(axis=0) <= LARGEST) & ~np.isnan(sums)
-    is_sparse = ((filled < _SPARSE_SHARE * whole) & is_tame).tolist()
-    chosen = {name: column.index for name, column in columns.items() if is_sparse[column.index]}
-    own = list(chosen.values())
-    return list(chosen), Moments(table[:, own], np.zeros((len(own), 0)), ends[:, own])
 
 
 def variety(scans: Partitioned[Scan], name: str) -> Variety:

@@ -5,18 +5,16 @@ from collections.abc import Mapping
 from typing import Any
 
 from oddsmith.encoding.encoding import Description
-from oddsmith.encoding.inputs import Input, NestedInput, StateInput, width_of
-from oddsmith.encoding.learn import MOST_COEFFICIENTS, NARROWING, Request
+from oddsmith.encoding.inputs import Input, NestedInput, StateInput
+from oddsmith.encoding.learn import Request
 from oddsmith.encoding.response import Response, column_names
 from oddsmith.encoding.specs import Continuous, Nested, Spec, is_word
 from oddsmith.encoding.states import with_default_reference, with_reference
-from oddsmith.errors import DataError, LimitError
-from oddsmith.notes import Note, listing, names, quoted
+from oddsmith.errors import DataError
+from oddsmith.notes import Note, names, quoted
 from oddsmith.tables.matrices import SparseColumn
 from oddsmith.tables.needs import Needs
 from oddsmith.tables.table import Table, loose
-
-_MOST_SUMS = 2 * MOST_COEFFICIENTS
 
 Pairs = list[tuple[str, str]]
 
@@ -113,7 +111,6 @@ def description_for(
     request: Request,
     pairs: Pairs,
     intercept: bool,
-    n_classes: int,
     notes: list[Note],
 ) -> Description:
     by_name = {column.name: column for column in inputs}
@@ -130,7 +127,6 @@ def description_for(
         pairs = [pair for pair in pairs if pair not in lost]
     if nested := [n for pair in pairs for n in pair if isinstance(by_name[n], NestedInput)]:
         raise DataError(f"The nested table {quoted(nested[0])} cannot be part of an interaction.")
-    _check_size(by_name, pairs, intercept, n_classes)
 
     full_factor = None
     for name, column in by_name.items():
@@ -148,43 +144,3 @@ def description_for(
 
 
 _ANY_STATES = StateInput("", "text", (), (), 0)
-
-
-def _n_terms(column: Input) -> int:
-    if isinstance(column, NestedInput):
-        return sum(len(item.states) or width_of(item) for item in column.items)
-    return len(column.states) - 1 if isinstance(column, StateInput) else 1 + column.has_missing
-
-
-def _check_size(inputs: Mapping[str, Input], pairs: Pairs, intercept: bool, n_classes: int) -> None:
-    widths = {name: _n_terms(column) for name, column in inputs.items()}
-    widths |= {f"{a}:{b}": widths[a] * widths[b] for a, b in pairs}
-    n_terms = sum(widths.values()) + intercept
-    coefficients = n_terms * (n_classes - 1)
-    if coefficients > MOST_COEFFICIENTS:
-        excess = (
-            f"{coefficients:,} coefficients ({n_terms:,} terms, {n_classes:,} classes), and the "
-            f"limit is {MOST_COEFFICIENTS:,}"
-        )
-    else:
-        # The sums also cover each reference and fall-back state, which multiply in interactions.
-        slots = {name: widths[name] + 2 * isinstance(c, StateInput) for name, c in inputs.items()}
-        size = (1 + sum(slots.values()) + sum(slots[a] * slots[b] for a, b in pairs)) * (
-            n_classes - 1
-        )
-        if size <= _MOST_SUMS:
-            return
-        excess = (
-            f"a Hessian of {size:,} rows, with reference states counted, and the limit is "
-            f"{_MOST_SUMS:,}. Pass two-valued columns as numbers"
-        )
-    widest = sorted(widths.items(), key=lambda item: -item[1])[:3]
-    if widest[0][1] == 1:
-        raise LimitError(f"This fit needs {excess}. Use fewer columns, or let `mine` select.")
-    advice = NARROWING
-    if isinstance(inputs.get(widest[0][0]), NestedInput):
-        advice = "Keep the commonest keys with Nested(..., keys=1000), or let `mine` select."
-    raise LimitError(
-        f"This fit needs {excess}. The widest columns are "
-        f"{listing(f'{quoted(name)} ({width:,})' for name, width in widest)}. {advice}"
-    )

@@ -86,7 +86,7 @@ def estimate(
             matrices = replace(matrices, anchor=anchor_for(ground, solution))
         return result, matrices
 
-    if penalty is not None and penalty.strength != 0:
+    if penalty is not None:
         return solved(penalised(facts, penalty, notes))
     if diagnosis.is_too_wide(ground):
         cause = too_wide_cause(facts)
@@ -144,12 +144,9 @@ def unpenalised(facts: Facts, firth: bool = False) -> Plan:
 
 
 def penalised(facts: Facts, penalty: Penalty, notes: list[Note]) -> Plan:
-    message = (
-        f"A ridge penalty of strength {penalty.strength:g} shrinks the estimates toward zero, "
-        "so they have no p-values."
-    )
-    notes.append(Note("penalty", (), message))
-    precision = np.array(facts.encoding.variances(facts.null_shares))
+    """With ridge alone."""
+    notes.append(penalty.note("so they have no p-values"))
+    precision = facts.encoding.variances(facts.null_shares)
     precision *= float(penalty.strength) * sum(facts.class_totals.tolist())
     return Plan(_with_prior(facts.encoding, precision, []), [], penalty)
 
@@ -158,7 +155,7 @@ def weak_prior(
     facts: Facts, cause: str, columns: tuple[str, ...], dropped: list[int], notes: list[Note]
 ) -> Plan:
     notes.append(Note("prior", columns, f"{cause} {_WEAK_PRIOR}"))
-    precision = np.array(facts.encoding.scales()) ** 2
+    precision = facts.encoding.scales() ** 2
     return Plan(_with_prior(facts.encoding, precision, dropped), dropped)
 
 

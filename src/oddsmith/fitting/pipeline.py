@@ -3,26 +3,15 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Literal
 
-from msgspec.structs import replace
-
-from oddsmith import progress
-from oddsmith.encoding.classes import learn_response
-from oddsmith.encoding.designs import design_of
-from oddsmith.encoding.encoding import Encoding
-from oddsmith.encoding.learn import learn_inputs, refuse_no_inputs
-from oddsmith.encoding.response import check_alignment
-from oddsmith.encoding.specs import ColumnSpec, refuse_nulls
-from oddsmith.encoding.text_types import count_nulls
-from oddsmith.encoding.usable import Weighting
+from oddsmith.encoding.specs import ColumnSpec
 from oddsmith.errors import DataError
-from oddsmith.fitting import arguments
-from oddsmith.fitting.declarations import declared
 from oddsmith.fitting.estimation import estimate
+from oddsmith.fitting.shrinkage import Shrinkage
 from oddsmith.fitting.start import prepare
+from oddsmith.fitting.task import Task, task_for
+from oddsmith.fitting.tuning import tuned
 from oddsmith.model.estimate import Penalty, check_penalty
 from oddsmith.model.model import Model
-from oddsmith.partitions import single_threaded_blas
-from oddsmith.tables.sources import opened
 
 
 def fit(
@@ -66,61 +55,42 @@ def fit(
     intercept
         Whether the model has a constant term.
     penalty
-        A ridge penalty on the standardised terms.
+        Ridge, the lasso or the elastic net, on the standardised terms.
     method
         "auto" is maximum likelihood, unless no maximum exists: then it is Firth's estimate or
         a weak prior. "ml" raises `SeparationError` in that case. "firth" is always Firth's.
     """
+    check_estimate(method, penalty)
+    with task_for(
+        data,
+        target,
+        inputs=inputs,
+        columns=columns,
+        interactions=interactions,
+        reference=reference,
+        reference_class=reference_class,
+        weights=weights,
+        offset=offset,
+        intercept=intercept,
+    ) as task:
+        return fitted(task, method, penalty)
+
+
+def check_estimate(method: object, penalty: object) -> None:
     if method not in ("auto", "ml", "firth"):
         raise DataError(f"`method` is 'auto', 'ml' or 'firth', not {method!r}.")
     check_penalty(penalty)
     if penalty is not None and method != "auto":
         raise DataError(f"A penalty cannot be combined with method={method!r}. Pass one of them.")
-    check_alignment(data, {"target": target, "weights": weights, "offset": offset})
-    intercept = bool(intercept)
-    if not (inputs is None or isinstance(inputs, str)):
-        inputs = list(inputs)
 
-    needs = arguments.needs_of([target, weights, offset], inputs, columns)
-    with progress.shown("Reading"), single_threaded_blas, opened(data, needs) as dataset:
-        table = dataset.head
-        # Skipped empty rows shift a file's scores, but make no difference to a fit.
-        notes = [note for note in table.notes if note.kind != "empty rows"]
-        dataset, specs, _, not_null = declared(dataset, columns)
-        table = dataset.head
-        pairs = arguments.pairs_of(table, interactions)
-        references = arguments.by_column(table, reference, "reference")
 
-        progress.stage("Looking at the columns")
-        target_spec = specs.get(table.find(target) or "") if isinstance(target, str) else None
-        response, outcomes = learn_response(
-            dataset, target, target_spec, reference_class, weights, offset, notes
-        )
-        for name in not_null.intersection(response.columns):
-            rows_with_weight = Weighting(dataset, weights, None).weighted(dataset)
-            refuse_nulls(name, count_nulls(rows_with_weight, name))
-        request = arguments.request_for(
-            table, response, target, inputs, specs, not_null, pairs, intercept, notes
-        )
-        learned = learn_inputs(outcomes.data, request, notes)
-        if not learned.inputs:
-            refuse_no_inputs(notes)
-        description = arguments.description_for(
-            learned.inputs, references, request, pairs, intercept, len(outcomes.class_totals), notes
-        )
-
-        encoding = Encoding(
-            replace(
-                description,
-                array_width=len(table.columns) if table.positional else None,
-                decimal_mark=table.decimal_mark if table.untyped else None,
-                constants=learned.constants,
-                constant_types=learned.constant_types,
-                column_order=tuple(request.specs) if learned.constants else (),
-            )
-        )
-
-        design = design_of(encoding, learned.scans, outcomes, learned.data.is_costly)
-        groundwork = prepare(design, encoding, learned, outcomes)
-        result, matrices = estimate(groundwork, response, method, penalty, notes)
-        return Model(encoding, response, result, matrices, tuple(notes))
+def fitted(task: Task, method: Literal["auto", "ml", "firth"], penalty: Penalty | None) -> Model:
+    penalty = None if penalty is None or penalty.strength == 0 else penalty
+    rows = task.encoded(penalty is not None)
+    if penalty is not None:
+        if penalty.strength == "auto":
+            penalty = Penalty(tuned(Shrinkage(rows, penalty.l1_ratio)), penalty.l1_ratio)
+        if penalty.l1_ratio or rows.is_wide:
+            return Shrinkage(rows, penalty.l1_ratio).fitted([float(penalty.strength)])[0]
+    result, matrices = estimate(prepare(rows), rows.response, method, penalty, rows.notes)
+    return Model(rows.encoding, rows.response, result, matrices, rows.notes)

@@ -10,6 +10,7 @@ from oddsmith.encoding.learn import Learned
 from oddsmith.encoding.replay import EncodedBatch
 from oddsmith.encoding.response import Outcomes
 from oddsmith.fitting.aliasing import Aliases, Basis, find_aliases, hold_on_all_rows, near_aliases
+from oddsmith.fitting.task import Encoded
 from oddsmith.native import Floats
 from oddsmith.solver.blocks import Block, Layout
 from oddsmith.solver.dense import Dense
@@ -43,19 +44,15 @@ class Groundwork(Struct, frozen=True):
     thin_states: list[str]
 
 
-def prepare(design: Design, encoding: Encoding, learned: Learned, outcomes: Outcomes) -> Groundwork:
+def prepare(rows: Encoded) -> Groundwork:
+    design, encoding, learned, outcomes = rows.design, rows.encoding, rows.learned, rows.outcomes
     layout, candidates = design.layout, encoding.term_slots()
     counts, signs = class_counts(design), sparse_counts(design)
     listed = signs.sum(axis=(0, 1)) if signs.size else signs[0, 0]
-    weights = np.zeros((design.n_classes - 1, layout.n_slots))
-    weights[:, 0], null_log_likelihood = _null_model(design, encoding, outcomes)
-    if not encoding.intercept:
-        weights[:, 0] = 0.0
+    weights, null_log_likelihood = null_model(rows)
 
     def start_on(sample: Design) -> Start:
-        return Start(
-            weights, sample, derivatives(sample, weights, True), np.array(encoding.scales())
-        )
+        return Start(weights, sample, derivatives(sample, weights, True), encoding.scales())
 
     sample = design
     if size := sample_size(design.n_rows, len(candidates) * len(weights)):
@@ -75,12 +72,6 @@ def prepare(design: Design, encoding: Encoding, learned: Learned, outcomes: Outc
             basis = Basis(design, start, near)
             aliases = basis.aliases(sorted(candidates, key=lambda slot: rank.get(slot, 0)))
 
-    total = design.total
-    null_shares = {
-        c.name: 1 - learned.coverage[c.name].weight / total
-        for c in encoding.numbers
-        if c.has_missing
-    }
     thin = _thin_states(design, encoding, learned, counts, outcomes)
     if layout.n_sparse:
         few = layout.sparse.start + np.flatnonzero((listed > 0) & (listed <= 2))
@@ -96,7 +87,7 @@ def prepare(design: Design, encoding: Encoding, learned: Learned, outcomes: Outc
         candidates,
         aliases,
         basis,
-        null_shares,
+        rows.null_shares(),
         thin,
     )
 
@@ -128,9 +119,17 @@ def _thin_states(
     return [encoding.atoms[name][0].label for name in sparse] + thin
 
 
-def _null_model(design: Design, encoding: Encoding, outcomes: Outcomes) -> tuple[Floats, float]:
-    """The intercepts and log-likelihood of a model with no inputs. Without an intercept, every
-    coefficient is zero. The offset stays in either case."""
+def null_model(rows: Encoded) -> tuple[Floats, float]:
+    """The weights and log-likelihood of a model with no inputs."""
+    design, encoding = rows.design, rows.encoding
+    weights = np.zeros((design.n_classes - 1, design.layout.n_slots))
+    intercepts, log_likelihood = _intercepts(design, encoding, rows.outcomes)
+    weights[:, 0] = intercepts if encoding.intercept else 0.0
+    return weights, log_likelihood
+
+
+def _intercepts(design: Design, encoding: Encoding, outcomes: Outcomes) -> tuple[Floats, float]:
+    """Without an intercept, every coefficient is zero. The offset stays in either case."""
     totals, total = design.class_totals.tolist(), design.total
     intercepts = np.array([math.log(count / totals[0]) for count in totals[1:]])
     if not outcomes.has_offset:

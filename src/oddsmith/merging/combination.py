@@ -11,7 +11,7 @@ from oddsmith.merging.pooling import Pool
 from oddsmith.merging.shards import Fitted, all_opened
 from oddsmith.merging.targets import united_response
 from oddsmith.merging.union import Union
-from oddsmith.model.estimate import Penalty, check_penalty
+from oddsmith.model.estimate import Penalty, check_ridge
 from oddsmith.model.model import Model
 from oddsmith.notes import Note
 from oddsmith.partitions import single_threaded_blas
@@ -47,7 +47,7 @@ def merge(
         raise DataError("`merge` takes its models in one list, as in merge([january, february]).")
     if method not in ("corrected", "hessian"):
         raise DataError(f"`method` is 'corrected' or 'hessian', not {method!r}.")
-    check_penalty(penalty)
+    check_ridge(penalty)
     if penalty is not None and method == "hessian":
         raise DataError("A penalty cannot be combined with method='hessian'. Pass one of them.")
     parts = all_opened(models)

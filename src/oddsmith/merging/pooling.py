@@ -161,7 +161,7 @@ class Pool:
         rows leave no trace. Later merges start from an estimate under the weak prior instead."""
         encoding = self.encoding
         active = np.setdiff1d(encoding.symmetric_slots(), estimation.repeats(self.facts))
-        precision, sizes = np.array(encoding.scales()) ** 2, np.abs(firth).max(axis=0)
+        precision, sizes = encoding.scales() ** 2, np.abs(firth).max(axis=0)
         for slot, atoms in enumerate(encoding.slots):
             if any(atom.role == "value" for atom in atoms):  # A number may have a large effect.
                 precision[slot] /= max(1.0, precision[slot] * sizes[slot] ** 2)

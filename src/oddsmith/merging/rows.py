@@ -43,7 +43,7 @@ from oddsmith.partitions import Partitions
 from oddsmith.solver.design import Design, class_counts, sparse_counts
 from oddsmith.tables.columns import Column
 from oddsmith.tables.dataset import Dataset
-from oddsmith.tables.matrices import SparseColumn
+from oddsmith.tables.matrices import MatrixColumns, SparseColumn
 from oddsmith.tables.needs import Needs
 from oddsmith.tables.nesting import NestedColumn, as_nested
 from oddsmith.tables.numerals import NULL_WORDS
@@ -153,6 +153,14 @@ def _as_trained(data: Dataset, encoding: Encoding) -> tuple[Dataset, dict[str, S
                 columns[trained.name] = as_nested(trained.name, rows.columns[own])
             else:
                 columns[trained.name] = as_in_training(rows, own, trained)
+        if isinstance(rows.columns, MatrixColumns):
+            return rows.replacing(
+                {
+                    n: c
+                    for n, c in columns.items()
+                    if not (isinstance(c, SparseColumn) and n in rows.columns)
+                }
+            )
         return replace(rows, columns=columns, untyped=False)
 
     data = replace(data, glance=None).map(typed)

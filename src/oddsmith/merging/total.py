@@ -92,7 +92,7 @@ class Total:
     ) -> tuple[Floats, Cholesky]:
         """The parts' weights, averaged by their information."""
         free, modelled = in_each_class(problem.active, *self.shape), self.shape[0]
-        precision = ridge * np.array(self.encoding.scales()) ** 2
+        precision = ridge * self.encoding.scales() ** 2
         precision[0] = 0.0
         information, product = np.diag(np.tile(precision, modelled)[free]), np.zeros(len(free))
         for part in parts:

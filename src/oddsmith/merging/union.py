@@ -19,6 +19,7 @@ from oddsmith.encoding.inputs import (
 from oddsmith.encoding.learn import Request
 from oddsmith.encoding.maps import Combination, Matrix, between
 from oddsmith.fitting.arguments import Pairs, description_for
+from oddsmith.fitting.limits import excess_of, refuse_excess
 from oddsmith.merging.columns import (
     View,
     agreed,
@@ -59,8 +60,10 @@ class Union:
         request = Request(dict.fromkeys(self._views), frozenset(), False, frozenset())
         descriptions = [shard.description for shard in shards]
         description = description_for(
-            inputs, self._references, request, pairs, descriptions[0].intercept, n_classes, notes
+            inputs, self._references, request, pairs, descriptions[0].intercept, notes
         )
+        if (excess := excess_of(description, n_classes)) is not None:
+            refuse_excess(excess, is_penalised=None)
         self.encoding = Encoding(
             replace(
                 description,
@@ -101,8 +104,8 @@ class Union:
         """The map from weights to the shard's own weights that give its rows the same logits."""
         rules: dict[Atom, Combination] = {}
         for name, column in self.encoding.by_name.items():
-            view, atoms = self._views[name][index], self.encoding.atoms[name]
-            slots = [(a,) for a in own.atoms[view.column.name]] if view.column else [()]
+            view, atoms = self._views[name][index], self.encoding.atoms_of(name)
+            slots = [(a,) for a in own.atoms_of(view.column.name)] if view.column else [()]
             if isinstance(column, NestedInput):
                 rules |= self._nested_rules[name][index]
             elif isinstance(column, StateInput):

@@ -17,7 +17,7 @@ from oddsmith.merging.pooling import Pool
 from oddsmith.merging.rows import new_rows
 from oddsmith.merging.shards import opened
 from oddsmith.merging.union import Union
-from oddsmith.model.estimate import Penalty, check_penalty
+from oddsmith.model.estimate import Penalty, check_ridge
 from oddsmith.model.model import Model
 from oddsmith.native import Floats
 from oddsmith.notes import Note, counted, names
@@ -54,7 +54,7 @@ def update(
     penalty
         A ridge penalty for the result. The model's own is not carried over.
     """
-    check_penalty(penalty)
+    check_ridge(penalty)
     old = opened(model, "the model")
     response = old.model.response
     given = outcome_columns(response, target, weights, offset)
@@ -103,8 +103,8 @@ def _grown(response: Response, class_totals: Floats, weights: Any) -> Response:
 
 
 def _note_new_slots(old: Encoding, new: Encoding, notes: list[Note]) -> None:
-    known = {atom.label for atoms in old.atoms.values() for atom in atoms}
-    atoms = [a for name in old.atoms for a in new.atoms.get(name, ()) if a.label not in known]
+    known = {atom.label for name in old.by_name for atom in old.atoms_of(name)}
+    atoms = [a for name in old.by_name for a in new.atoms.get(name, ()) if a.label not in known]
     if atoms:
         columns = tuple({atom.column: 0 for atom in atoms})
         notes.append(Note("new", columns, f"New in these rows: {names(a.label for a in atoms)}."))

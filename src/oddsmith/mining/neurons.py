@@ -28,7 +28,7 @@ def neurons_of(encoding: Encoding, weights: Floats) -> Iterator[Neurons]:
         start = encoding.first_slot(source)
         for attribute in attributes_of([source]):
             item = attribute.item
-            width = len(encoding.atoms[source.name]) if item is None else width_of(item)
+            width = len(encoding.atoms_of(source.name)) if item is None else width_of(item)
             own, start = weights[:, start : start + width], start + width
             yield _converted(attribute, own)
 

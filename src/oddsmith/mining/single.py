@@ -1,19 +1,17 @@
 """One discrete target of a mining model, as a `Model`."""
 
-import math
-
 import numpy as np
 from msgspec.structs import replace
 
 from oddsmith.encoding.encoding import Encoding
 from oddsmith.encoding.inputs import Input, NestedInput, StateInput
-from oddsmith.encoding.maps import to_terms
 from oddsmith.encoding.response import Response
 from oddsmith.encoding.states import with_default_reference
 from oddsmith.errors import DataError
+from oddsmith.fitting.shrinkage import bare_estimate
 from oddsmith.mining.attributes import Attribute
 from oddsmith.mining.network import Network
-from oddsmith.model.estimate import Estimate, Penalty
+from oddsmith.model.estimate import Penalty
 from oddsmith.model.model import Model
 from oddsmith.notes import Note, quoted
 
@@ -39,22 +37,11 @@ def model_of(network: Network, target: Attribute) -> Model:
     active, terms = encoding.symmetric_slots(), encoding.in_reading_order(encoding.term_slots())
     logits = np.vstack([np.zeros(weights.shape[1]), weights])[response.solver_order]
     weights = (logits[1:] - logits[0])[:, network.ownership.others(target.subject)][:, active]
-    coefficients = (to_terms(encoding, active, terms, np.zeros((0, 0))) @ weights.T).T
-
+    penalty = None if fit.strength is None else Penalty(fit.strength)
+    log_likelihoods = -fit.losses[0] * mined.n_fitted, -fit.losses[1] * mined.n_fitted
     totals = np.array(fit.class_totals)[response.solver_order]
-    estimate = Estimate(
-        method="penalized",
-        penalty=None if fit.strength is None else Penalty(fit.strength),
-        active=active,
-        weights=np.ascontiguousarray(weights),
-        terms=terms,
-        coefficients=coefficients,
-        standard_errors=np.full_like(coefficients, math.nan),
-        log_likelihood=-fit.losses[0] * mined.n_fitted,
-        null_log_likelihood=-fit.losses[1] * mined.n_fitted,
-        n_parameters=math.nan,
-        n_rows=mined.n_fitted,
-        class_totals=totals,
+    estimate = bare_estimate(
+        encoding, active, weights, terms, penalty, log_likelihoods, mined.n_fitted, totals
     )
     message = (
         f"This is one target of the mining model {quoted(mined.name)}. Its estimates are shrunk "

@@ -156,7 +156,7 @@ class Tabulation:
         return _Coded(codes, [BUCKETS + 1] * len(names), list(columns))
 
     def _sparse_numbers(self, columns: dict[int, NumberInput]) -> _Listed:
-        coder = SparseNumbers(list(columns.values()), list(range(len(columns))))
+        coder = SparseNumbers(list(columns.values()), np.arange(len(columns)))
         rows = stacked(list(self.scans.results(lambda scan: coder(scan.batch))))
         rows = rows.where(rows.values != 0)
         return _listed(rows, np.arange(len(columns)), np.ones(len(columns), bool), list(columns))

@@ -20,9 +20,11 @@ from oddsmith.partitions import Partitions, thread_count
 from oddsmith.solver.blocks import NO_LABELS, Block
 from oddsmith.solver.design import Design
 from oddsmith.solver.objective import Problem
-from oddsmith.solver.path import ridge_path
+from oddsmith.solver.path import walk
 
 STRENGTHS = [10 ** (1 - step / 2) for step in range(15)]
+#: Of the logits, on average over the rows.
+_TOLERANCE = 1e-5
 #: The loss has levelled off once a step adds only this share to its fall.
 _LEVEL = 1e-3
 _NOTICEABLE = 3.0
@@ -46,7 +48,7 @@ class Trainer:
         nulls = {
             c.name: c.spread.null_share for c in encoding.numbers if c.has_missing and c.spread
         }
-        self.variances = np.array(encoding.variances(nulls))
+        self.variances = encoding.variances(nulls)
         self.variances[0] = 0.0
         self.slots = np.array(encoding.symmetric_slots())
 
@@ -152,7 +154,8 @@ class Trainer:
         best = np.zeros((design.n_classes - 1, len(self.variances)))
         best[:, 0] = intercepts
         chosen, losses, stalled = None, list[float](), False
-        for strength, weights in ridge_path(design, problem, best, STRENGTHS):
+        tolerance = _TOLERANCE**2 * design.total / (len(active) * len(best))
+        for strength, weights, _ in walk(design, problem, best, STRENGTHS, tolerance):
             if holdout.total:
                 losses.append(mean_loss(holdout, weights))
             if len(losses) < 2 or losses[-1] < min(losses[:-1]):

@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from oddsmith.errors import DataError
 from oddsmith.native import Floats
+from oddsmith.notes import Note
 
 Method: TypeAlias = Literal["ml", "firth", "penalized", "merged"]
 
@@ -37,10 +38,27 @@ class Penalty:
             raise DataError(f"`l1_ratio` lies between 0 (ridge) and 1 (lasso), not {l1_ratio!r}.")
         object.__setattr__(self, "l1_ratio", float(l1_ratio))
 
+    def note(self, consequence: str) -> Note:
+        kind = {0.0: "A ridge penalty", 1.0: "A lasso penalty"}.get(
+            self.l1_ratio, f"An elastic-net penalty (l1_ratio {self.l1_ratio:g})"
+        )
+        shrinks = f"of strength {self.strength:g} shrinks the estimates toward zero"
+        return Note("penalty", (), f"{kind} {shrinks}, {consequence}.")
+
 
 def check_penalty(penalty: object) -> None:
     if penalty is not None and not isinstance(penalty, Penalty):
         raise DataError(f"`penalty` takes a Penalty, as in Penalty(0.01), not {penalty!r}.")
+
+
+def check_ridge(penalty: Penalty | None) -> None:
+    """For a fit from models, which keep no rows to hold out and only a smooth summary."""
+    check_penalty(penalty)
+    if penalty is not None and (penalty.strength == "auto" or penalty.l1_ratio):
+        raise DataError(
+            "A penalty with l1_ratio above 0, or strength='auto', needs all the rows. Use `fit`, "
+            "or ridge with a number for its strength."
+        )
 
 
 class LikelihoodRatio(NamedTuple):

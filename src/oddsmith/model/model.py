@@ -279,7 +279,10 @@ class Model:
 
     def whole(self, purpose: str) -> Matrices:
         if self.matrices is None and math.isnan(self.estimate.n_parameters):
-            raise DataError(f"{purpose} needs a model from `fit`. `mine` keeps no Hessian.")
+            raise DataError(
+                f"{purpose} needs a model from `fit` that has a Hessian. None is kept by `mine`, "
+                "the lasso, the elastic net, a path, or a fit of over 10,000 coefficients."
+            )
         if self.matrices is None:
             raise ModelFileError(
                 f"{purpose} needs the matrices, and this model was saved for scoring only. "

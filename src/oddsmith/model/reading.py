@@ -165,15 +165,19 @@ class Reader:
     def as_trained(self, table: Table, present: list[str]) -> Table:
         """The inputs in their training types. All but those in `present` are null."""
         require_nested(table, (c.name for c in self.encoding.nested if c.name in present))
+        sparse = self.encoder.sparse_numbers
+        in_place = sparse is not None and sparse.lookup(table) is not None
+        inputs = self.encoding.others if in_place else self.encoding.by_name
+        present = [name for name in present if name in inputs] if in_place else present
         own = dict(zip(present, table.require(present, ", which the model needs,"), strict=True))
         remarks: list[str] = []
         columns = {
             name: column_as_trained(table, own.get(name), trained, remarks)
-            for name, trained in self.encoding.by_name.items()
+            for name, trained in inputs.items()
         }
         for remark in remarks:
             warn(remark)
-        return replace(table, columns=columns)
+        return table.replacing(columns) if in_place else replace(table, columns=columns)
 
     def each_block(
         self,
@@ -200,7 +204,7 @@ class Reader:
             self.warn_of(self.batches(typed).reduce(score), present)
 
     def batches(self, typed: Table) -> Partitions[Batch]:
-        return typed.batches(len(typed.columns) - len(self.encoding.sparse_numbers))
+        return typed.batches(len(self.encoding.others))
 
     def warn_of(self, unseen: Unseen, present: list[str]) -> None:
         if (unseen := +unseen) and not {name for name, _ in unseen}.isdisjoint(present):

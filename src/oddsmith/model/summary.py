@@ -5,14 +5,17 @@ import math
 import textwrap
 from dataclasses import dataclass
 
+import numpy as np
 import polars as pl
 
 from oddsmith.encoding.inputs import MISSING, label
 from oddsmith.model.estimate import LikelihoodRatio
 from oddsmith.model.storage import Parts
+from oddsmith.native import Indices
 from oddsmith.notes import counted, listing, names, quoted
 
 WIDTH = 100
+_MOST_LISTED, _LARGEST = 1000, 50
 _METHODS = {
     "ml": "maximum likelihood",
     "firth": "Firth's bias-reduced likelihood",
@@ -60,10 +63,11 @@ def summarise(
         )
 
     size = len(estimate.terms)
+    shown, omitted = _shown(parts)
     tables = [
         (
             f"{quoted(c)} against {quoted(reference)}",
-            _cells(table.slice(i * size, size), test.p_value is not None),
+            _cells(table.slice(i * size, size)[shown], test.p_value is not None),
         )
         for i, c in enumerate(modelled)
     ]
@@ -77,6 +81,8 @@ def summarise(
 
     if encoding.nested:
         legend += " An item of a nested table compares with its absence."
+
+    legend += omitted
 
     null = estimate.null_log_likelihood
     value = f"{estimate.log_likelihood:,.3f}" + (", approximate" * (estimate.method == "merged"))
@@ -92,6 +98,25 @@ def summarise(
         measures.insert(1, ("Likelihood ratio", result))
     title = f"Logistic regression of {quoted(response.target.name)}"
     return Summary(title, facts, tables, printable(legend), measures, list(map(str, notes)))
+
+
+def _shown(parts: Parts) -> tuple[Indices, str]:
+    """Which terms to list, and a sentence on the rest."""
+    encoding, estimate = parts.encoding, parts.estimate
+    shown, sentence = np.arange(len(estimate.terms)), ""
+    sizes = np.abs(estimate.coefficients).max(axis=0)
+    sizes[: encoding.intercept] = np.inf
+    if estimate.penalty is not None and estimate.penalty.l1_ratio and not sizes.all():
+        shown = np.flatnonzero(sizes)
+        sentence = f" Not listed: {counted(len(sizes) - len(shown), 'term')} set to zero."
+    if len(shown) > _MOST_LISTED and math.isnan(estimate.n_parameters):
+        sizes *= np.sqrt(encoding.variances({})[estimate.terms])
+        sentence += (
+            f" Of {len(shown):,} terms, these are the {_LARGEST} with the largest standardised "
+            "effects; `table()` has them all."
+        )
+        shown = np.sort(np.argpartition(-sizes, _LARGEST)[:_LARGEST])
+    return shown, sentence
 
 
 def _cells(table: pl.DataFrame, tested: bool) -> list[list[str]]:

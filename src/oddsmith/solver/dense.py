@@ -141,6 +141,14 @@ class Dense(Struct, frozen=True):
         gather(self.places, self.recipes, np.ascontiguousarray(rows, np.intp), out, self.wild)
         return out
 
+    def only(self, slots: Indices, start: int, stop: int) -> "Dense":
+        """A copy of some rows of some slots, the first of which is the constant."""
+        if self.loaded is not None:
+            return Dense.of(self.loaded[slots])
+        own = slots[1:] - 1
+        chosen = Dense(self.columns, self.places[own], self.recipes[own], self.wild[own])
+        return Dense.of(chosen.values(start, stop))
+
     def as_matrix(self) -> "Dense":
         """The same columns for BLAS to read in place, if they lie in one matrix."""
         if len(self.places) < 2 or any(c.base is not self.columns[0].base for c in self.columns):

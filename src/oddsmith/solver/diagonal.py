@@ -46,7 +46,7 @@ class Outline(Struct, frozen=True):
 
 
 class Diagonal:
-    """Solves with an outline plus a prior. The first active slot must be the constant."""
+    """Solves with an outline plus a prior. Slots are centred if the first is the constant."""
 
     def __init__(
         self, outline: Outline, active: Indices, precision: Floats, among_classes: Floats
@@ -54,7 +54,10 @@ class Diagonal:
         # Along these axes the classes' matrix and the prior's are both diagonal.
         spreads, self.axes = eigh(outline.classes, among_classes)
         self.means, variances = outline.means[active], outline.variances[active]
-        self.means[0], variances[0] = 0.0, 1.0
+        if active[0] == 0:
+            self.means[0], variances[0] = 0.0, 1.0
+        else:
+            self.means, variances = 0 * self.means, variances + self.means**2
         self.diagonal = np.outer(np.maximum(spreads, 1e-12 * spreads[-1]), variances) + precision
 
     def solve(self, right: Floats) -> Floats:

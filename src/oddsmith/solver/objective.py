@@ -11,6 +11,8 @@ from oddsmith.solver.algebra import Cholesky, in_each_class, square
 from oddsmith.solver.design import Design, movement
 from oddsmith.solver.likelihood import Derivatives, derivatives, firth_derivatives, squared_error
 
+LARGEST_HESSIAN = 4000  # rows, where one can be done without
+
 
 class Problem(Struct, frozen=True):
     #: The slots that have a weight. The others stay at zero.
@@ -20,6 +22,8 @@ class Problem(Struct, frozen=True):
     firth: bool = False
     least_squares: bool = False
     hessian_free: bool = False
+    #: For each active slot, the lasso's factor on the absolute values of its effects.
+    thresholds: Floats | None = None
 
 
 class Curvature(Protocol):
@@ -43,6 +47,17 @@ class Point(Struct, frozen=True):
     noise: float = 0.0
 
 
+def curvature_cost(design: Design, n_rows: int, n_free: int) -> float:
+    """Roughly how many gradients it costs to sum a Hessian over `n_rows`, and to factor it."""
+    layout, classes = design.layout, design.n_classes
+    dense, discrete, sparse = layout.n_dense, len(layout.state_counts), design.sparse_width
+    gradient = 0.4 * dense + (classes - 1) * (5 + 0.1 * dense + discrete + 2 * sparse)
+    pair = dense * (0.3 + dense / 50) + discrete * (0.15 * dense + 0.3 * discrete + 1)
+    pair += sparse * (dense + discrete + sparse / 2 + 4)
+    information = (n_rows * pair + 3 * layout.n_sparse * layout.n_slots) * math.comb(classes, 2)
+    return (information + n_free**3 / 100) / (50_000 + design.n_rows * gradient)
+
+
 class Objective:
     """The loss and its gradient come from `design`. Unless `exact`, the information comes from
     `sample`, and Firth's penalty with it. Steps are measured on the sample in any case."""
@@ -55,7 +70,7 @@ class Objective:
         modelled, slots = design.n_classes - 1, design.layout.n_slots
         self.shape = modelled, slots
         self.free = in_each_class(problem.active, modelled, slots)
-        self.all_free = problem.active.tolist() == list(range(slots))
+        self.all_free = len(problem.active) == slots and problem.active.tolist() == [*range(slots)]
         self.total = design.total
         self.mean_amount = self.total / design.n_rows
         if problem.precision is not None:
@@ -77,19 +92,9 @@ class Objective:
         return movement(self.sample, self.weights(step))
 
     def curvature_cost(self) -> float:
-        """Roughly how many evaluations of the gradient one curvature costs."""
         if self.problem.hessian_free:
             return math.inf
-        layout, classes = self.design.layout, self.design.n_classes
-        dense, discrete = layout.n_dense, len(layout.state_counts)
-        gradient = 0.4 * dense + (classes - 1) * (5 + 0.1 * dense + discrete)
-        pair = dense * (0.3 + dense / 50) + discrete * (0.15 * dense + 0.3 * discrete + 1)
-        sparse = self.design.sparse_width
-        gradient += 2 * sparse * (classes - 1)
-        pair += sparse * (dense + discrete + sparse / 2 + 4)
-        information = self.informant.n_rows * pair + 3 * layout.n_sparse * layout.n_slots
-        information *= classes * (classes - 1) / 2
-        return (information + len(self.free) ** 3 / 100) / (50_000 + self.design.n_rows * gradient)
+        return curvature_cost(self.design, self.informant.n_rows, len(self.free))
 
     def at(self, position: Floats, curvature: bool, sums: Derivatives | None = None) -> Point:
         """`sums` saves a pass where the derivatives at this position are already known."""

@@ -5,6 +5,7 @@ Where the Hessian is cheap it is renewed at every step, and this is Newton's met
 
 import math
 from collections import deque
+from collections.abc import Sequence
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -16,12 +17,12 @@ from oddsmith.solver.separation import check_direction, check_position
 
 #: If no logit moves by more than this, no standard error changes by more than half of it.
 ACCURATE = 2e-4
-_MEMORY = 12
+MEMORY = 12
 _TRUSTED_STEPS = 5
 _PATIENCE = 3  # steps that fail to halve the decrement
 _STALE_DRIFT = 0.3
 _SLOW = 0.15  # of the step before
-_ARMIJO = 1e-4
+ARMIJO = 1e-4
 _COLLAPSE = 100
 
 
@@ -53,12 +54,12 @@ def descend(
     """
     assert point.curvature is not None
     curvature, firth = point.curvature, objective.problem.firth
-    history: deque[tuple[Floats, Floats]] = deque(maxlen=_MEMORY)
+    history: deque[tuple[Floats, Floats]] = deque(maxlen=MEMORY)
     cost = objective.curvature_cost()
     drift, age, idle = 0.0, 0, 0
     previous, best, information = 0.0, math.inf, None
     for count in range(most_steps):
-        step = -_precondition(point.gradient, curvature, history)
+        step = -preconditioned(point.gradient, curvature, history)
         decrement = -float(step.dot(point.gradient))
         # Some logit moves at least this far, and early Newton steps need to know no more.
         movement = math.sqrt(max(decrement, 0.0) / objective.total)
@@ -122,8 +123,8 @@ def _rounding_floor(objective: Objective, point: Point, stalled: bool) -> float:
     return max(1e-10 * unit, 1e-20 * objective.total, min(point.noise**2, 1e-6))
 
 
-def _precondition(
-    gradient: Floats, curvature: Curvature, history: deque[tuple[Floats, Floats]]
+def preconditioned(
+    gradient: Floats, curvature: Curvature, history: Sequence[tuple[Floats, Floats]]
 ) -> Floats:
     """The two-loop recursion (Nocedal and Wright, Numerical Optimization, algorithm 7.4)."""
     shares = []
@@ -154,7 +155,7 @@ def _line_search(
             shrink = min(shrink, max(allowed / point.sums.worst, 0.25**attempt))
         elif _has_collapsed(start, point):
             shrink = 0.25
-        elif point.value <= start.value - _ARMIJO * decrement + noise:
+        elif point.value <= start.value - ARMIJO * decrement + noise:
             return point
         step, decrement = shrink * step, shrink * decrement
     return None

@@ -64,6 +64,15 @@ class Sparse:
             return self
         return Sparse(_starts(wanted)[self.starts], self.slots[wanted], self.values[wanted])
 
+    def only(self, renumbered: NDArray[np.int32]) -> "Sparse":
+        """With new numbers for the slots. Those whose number is -1 are left out."""
+        from oddsmith.solver.sparse_kernels import keep_slots
+
+        size = self.starts[-1] - self.starts[0] + 1
+        starts, slots, values = np.zeros_like(self.starts), np.empty(size, np.int32), np.empty(size)
+        keep_slots(*self.arrays, renumbered, starts, slots, values)
+        return Sparse(starts, slots[: starts[-1]].copy(), values[: starts[-1]].copy())
+
     def with_values(self, function: Callable[[Floats], Floats]) -> "Sparse":
         starts, own = self.starts - self.starts[0], self.entries
         return Sparse(starts, self.slots[own], function(self.values[own]))

@@ -101,3 +101,25 @@ def add_forms(
             for other in range(np.uintp(starts[i]), entry):
                 total += matrix[slot, np.uintp(first + slots[other])] * values[other]
             out[i] += 2 * values[entry] * total
+
+
+@kernel(
+    *_SPARSE[:3], reads("int32", 1), writes("intp", 1), writes("int32", 1), writes("float64", 1)
+)
+def keep_slots(
+    starts: Indices,
+    slots: Slots,
+    values: Floats,
+    renumbered: Slots,
+    new_starts: Indices,
+    new_slots: Slots,
+    new_values: Floats,
+) -> None:
+    """There is no branch to mispredict, so the results need a spare place."""
+    count = np.uintp(0)
+    for i in range(len(starts) - 1):
+        for entry in range(np.uintp(starts[i]), np.uintp(starts[i + 1])):
+            slot = renumbered[np.uintp(slots[entry])]
+            new_slots[count], new_values[count] = slot, values[entry]
+            count += np.uintp(slot >= 0)
+        new_starts[i + 1] = count

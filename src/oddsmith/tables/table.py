@@ -101,7 +101,8 @@ class Table(Struct, frozen=True):
         return replace(self, columns=columns, n_rows=0)
 
     def replacing(self, columns: Mapping[str, Column]) -> "Table":
-        return replace(self, columns={**self.columns, **columns}) if columns else self
+        own: Any = self.columns  # A dictionary, or a matrix's columns, which stay lazy.
+        return replace(self, columns=own | dict(columns)) if columns else self
 
     def batches(self, width: int) -> Partitions["Batch"]:
         """The rows that are used, cut for work on `width` columns."""
