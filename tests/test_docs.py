@@ -22,6 +22,7 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
         ("docs/guide.md", "churn", "the odds of 'yes' against 'no'"),
         ("docs/scale.md", "churn", "the odds of 'yes' against 'no'"),
         ("docs/merging.md", "churn", "merged from parts"),
+        ("docs/sklearn.md", "churn", "the odds of 'yes' against 'no'"),
         ("docs/mining.md", "tutorials", "3,500 fitted, 1,500 held out"),
         ("docs/columns.md", "tutorials", "Products(Helmet).Quantity=existing"),
     ],
