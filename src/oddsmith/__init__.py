@@ -16,6 +16,8 @@ from oddsmith.errors import (
 
 if TYPE_CHECKING:
     from oddsmith.encoding.specs import Continuous, Counts, Discrete, Discretized, Nested
+    from oddsmith.evaluation.drift import stability
+    from oddsmith.evaluation.pipeline import evaluate
     from oddsmith.fitting.paths import PenaltyPath, penalty_path
     from oddsmith.fitting.pipeline import fit
     from oddsmith.loading import load
@@ -55,12 +57,14 @@ __all__ = [
     "Query",
     "SeparationError",
     "SingularMatrixError",
+    "evaluate",
     "fit",
     "load",
     "merge",
     "mine",
     "penalty_path",
     "score",
+    "stability",
     "update",
 ]
 
@@ -79,12 +83,14 @@ _HOMES = {
     "Penalty": "model.estimate",
     "PenaltyPath": "fitting.paths",
     "Query": "tables.queries",
+    "evaluate": "evaluation.pipeline",
     "fit": "fitting.pipeline",
     "load": "loading",
     "merge": "merging.combination",
     "mine": "mining.pipeline",
     "penalty_path": "fitting.paths",
     "score": "model.frames",
+    "stability": "evaluation.drift",
     "update": "merging.updating",
 }
 

@@ -25,11 +25,7 @@ def model_of(network: Network, target: Attribute) -> Model:
         )
     if len(column.states) < 2:
         raise DataError(f"Every case has {quoted(column.name)}, so it has no model.")
-    if column.kind == "existence":
-        column = replace(column, reference=1)
-    columns = (column.name,) if target.item is None else ()
-    floats = column.name in mined.float_labels and column.kind == "number"
-    response = Response("labels", column, columns, float_labels=floats)
+    response = response_of(network, target)
 
     fit, weights = network.fit_of(target)
     inputs = [own for source in mined.description.inputs if (own := _as_input(source, target))]
@@ -48,6 +44,16 @@ def model_of(network: Network, target: Attribute) -> Model:
         "toward zero, and have no standard errors or p-values. For those, use `fit`."
     )
     return Model(encoding, response, estimate, None, (Note("penalty", (), message), *mined.notes))
+
+
+def response_of(network: Network, target: Attribute) -> Response:
+    column = target.scalar
+    assert isinstance(column, StateInput)
+    if column.kind == "existence":
+        column = replace(column, reference=1)
+    columns = (column.name,) if target.item is None else ()
+    floats = column.name in network.mined.float_labels and column.kind == "number"
+    return Response("labels", column, columns, float_labels=floats)
 
 
 def _as_input(source: Input, target: Attribute) -> Input | None:

@@ -3,12 +3,13 @@
 import html
 import math
 import textwrap
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
 
-from oddsmith.encoding.inputs import MISSING, label
+from oddsmith.encoding.inputs import MISSING, State, label
 from oddsmith.model.estimate import LikelihoodRatio
 from oddsmith.model.storage import Parts
 from oddsmith.native import Indices
@@ -51,10 +52,7 @@ def summarise(
     facts = [
         ("Models", f"the odds of {names(modelled)} against {quoted(reference)}{meaning}"),
         ("Rows used", rows),
-        (
-            "Classes",
-            listing(f"{quoted(c)} {_count(totals[c])} ({totals[c] / cases:.1%})" for c in classes),
-        ),
+        ("Classes", class_shares({c: totals[c] for c in classes})),
         ("Method", _METHODS[estimate.method]),
     ]
     if response.has_offset:
@@ -93,8 +91,7 @@ def summarise(
     if not math.isnan(aic):
         measures.append(("AIC, BIC", f"{aic:,.2f}, {bic:,.2f}"))
     if test.p_value is not None:
-        p = "< 0.0001" if test.p_value < 1e-4 else f"= {test.p_value:.4f}"
-        result = f"{test.statistic:,.2f} on {test.df:,} df, p {p}"
+        result = spelt_test(test.statistic, test.df, test.p_value)
         measures.insert(1, ("Likelihood ratio", result))
     title = f"Logistic regression of {quoted(response.target.name)}"
     return Summary(title, facts, tables, printable(legend), measures, list(map(str, notes)))
@@ -122,15 +119,15 @@ def _shown(parts: Parts) -> tuple[Indices, str]:
 def _cells(table: pl.DataFrame, tested: bool) -> list[list[str]]:
     if table["standard_error"].has_nulls():
         terms = zip(table["term"], table["estimate"], strict=True)
-        cells = ([printable(term), _number(value), _ratio(value)] for term, value in terms)
+        cells = ([printable(term), spelt_number(value), _ratio(value)] for term, value in terms)
         return [[*_HEADINGS[:2], _HEADINGS[5]], *cells]
     rows = [_HEADINGS]
     for row in table.iter_rows(named=True):
         rows.append(
             [
                 printable(row["term"]),
-                _number(row["estimate"]),
-                _number(row["standard_error"]),
+                spelt_number(row["estimate"]),
+                spelt_number(row["standard_error"]),
                 f"{row['z']:.2f}" if tested else "",
                 _p_value(row["p"]) if tested else "",
                 _ratio(row["estimate"]),
@@ -140,11 +137,21 @@ def _cells(table: pl.DataFrame, tested: bool) -> list[list[str]]:
     return rows if tested else [row[:3] + row[5:] for row in rows]
 
 
-def _count(value: float) -> str:
+def class_shares(totals: Mapping[State, float]) -> str:
+    cases = sum(totals.values())
+    return listing(f"{quoted(c)} {spelt_count(n)} ({n / cases:.1%})" for c, n in totals.items())
+
+
+def spelt_test(statistic: float, df: int, p_value: float) -> str:
+    p = "< 0.0001" if p_value < 1e-4 else f"= {p_value:.4f}"
+    return f"{statistic:,.2f} on {df:,} df, p {p}"
+
+
+def spelt_count(value: float) -> str:
     return f"{value:,.0f}" if value == round(value) or value >= 1000 else f"{value:.4g}"
 
 
-def _number(value: float) -> str:
+def spelt_number(value: float) -> str:
     return f"{value:.4f}" if 1e-3 <= abs(value) < 1e5 or value == 0 else f"{value:.2e}"
 
 
@@ -185,11 +192,16 @@ def as_text(summary: Summary) -> str:
         return "\n".join(wrapped(value, name.ljust(width)) for name, value in items)
 
     sections = [summary.title, pairs(summary.facts)]
-    widths = [
-        max(map(cell_len, cells))
-        for cells in zip(*(row for _, rows in summary.tables for row in rows), strict=True)
-    ]
+    # Tables with the same headings line up with each other.
+    alike: dict[tuple[str, ...], list[list[str]]] = {}
+    for _, rows in summary.tables:
+        alike.setdefault(tuple(rows[0]), []).extend(rows)
+    widths_under = {
+        headings: [max(map(cell_len, cells)) for cells in zip(*rows, strict=True)]
+        for headings, rows in alike.items()
+    }
     for caption, rows in summary.tables:
+        widths = widths_under[tuple(rows[0])]
         lines = [caption] if len(summary.tables) > 1 else []
         for term, *cells in rows:
             numbers = "".join(

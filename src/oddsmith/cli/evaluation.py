@@ -1,0 +1,199 @@
+"""The commands that judge a model."""
+
+import json
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from cyclopts import Parameter
+
+import oddsmith
+from oddsmith.cli.commands import app
+from oddsmith.cli.options import Names, cases_of, source, split, wrong_usage
+
+_PROFIT = Parameter(group="Profit")
+AsJson = Annotated[bool, Parameter(name="--json")]
+TableName = Literal[
+    "lift", "calibration", "roc", "precision_recall", "gains", "classification_matrix", "by_class"
+]
+
+
+@app.command(sort_key=7)
+def evaluate(
+    model: Path,
+    /,
+    *data: Annotated[str, Parameter(required=True)],
+    as_json: AsJson = False,
+    table: TableName | None = None,
+    chart: list[str] | None = None,
+    query: str | None = None,
+    column: str | None = None,
+    positive: str | None = None,
+    threshold: float | None = None,
+    level: float = 0.95,
+    target: Annotated[list[str] | None, Parameter(name=["--target", "-t"])] = None,
+    trials: str | None = None,
+    weights: str | None = None,
+    unweighted: bool = False,
+    offset: str | None = None,
+    rename: Names = None,
+    nested: list[str] | None = None,
+    revenue: Annotated[float | None, _PROFIT] = None,
+    cost: Annotated[float | None, _PROFIT] = None,
+    fixed_cost: Annotated[float | None, _PROFIT] = None,
+    miss_cost: Annotated[float | None, _PROFIT] = None,
+    population: Annotated[float | None, _PROFIT] = None,
+) -> None:
+    """Measure a model's predictions on rows whose outcome is known.
+
+    Parameters
+    ----------
+    model
+        A saved model.
+    data
+        The files of rows.
+    as_json
+        Print JSON with every digit. An undefined measure is null.
+    table
+        Print only this table, as CSV.
+    chart
+        Save a chart as KIND=FILE, in .png or .svg. The kinds are roc, precision_recall, gains,
+        lift, ks, calibration, correct and profit; for a continuous target, scatter and errors.
+    query
+        A SELECT statement. DATA is then an SQLite file or a database's URL.
+    column
+        Which target of a mining model, if it has several.
+    positive
+        The class to set against the rest. Of two, by default the one whose odds are modelled.
+    threshold
+        The probability above which that class is predicted. By default, the likeliest class is.
+    level
+        Of the confidence limits. Default: 0.95.
+    target
+        The column of outcomes, if it is not named as in training. Repeat it for counts.
+    trials
+        The column of trials that goes with --target.
+    weights
+        The column of frequency weights, if it is not named as in training.
+    unweighted
+        Count each row once, though training had weights.
+    offset
+        The column of offsets, if it is not named as in training.
+    rename
+        Columns that training knew by another name, each as HERE=TRAINING.
+    nested
+        The rows of a nested table, as NAME=FILE.
+    revenue
+        What each positive case that is acted on brings. With --cost, it finds the best threshold.
+    cost
+        The cost of acting on a case.
+    fixed_cost
+        The cost that does not depend on the cases.
+    miss_cost
+        The cost of each positive case that is passed over.
+    population
+        How many cases the rows stand for. By default, themselves.
+    """
+    extras = {"fixed_cost": fixed_cost, "miss_cost": miss_cost, "population": population}
+    terms = {name: value for name, value in extras.items() if value is not None}
+    charts = [split(item, "=", "--chart", "KIND=FILE") for item in chart or ()]
+    wants_profit = terms or "profit" in dict(charts) or (revenue, cost) != (None, None)
+    if wants_profit and None in (revenue, cost):
+        wrong_usage("Profit needs both --revenue and --cost.")
+    if as_json and table:
+        wrong_usage("Choose one of --json and --table.")
+    if trials and not target:
+        wrong_usage("--trials needs --target.")
+    outcome: Any = target[0] if target else None
+    if target and (trials or len(target) > 1):
+        outcome = oddsmith.Counts(*target, trials=trials)
+    result: Any = oddsmith.evaluate(
+        oddsmith.load(model),
+        cases_of(source(data, query), nested, rename),
+        target=outcome,
+        weights=_weights(weights, unweighted),
+        offset=offset,
+        column=column,
+        positive=positive,
+        threshold=threshold,
+        level=level,
+    )
+    for name in filter(None, [table, "profit" if wants_profit else None]):
+        if not hasattr(result, name):
+            wrong_usage(f"{result.target!r} is continuous, so it has no {name}.")
+    profit = result.profit(revenue, cost, **terms) if wants_profit else None
+    for kind, path in charts:
+        (profit.chart() if profit and kind == "profit" else result.chart(kind)).save(path)
+    if table:
+        from oddsmith.cli.output import table_writer
+
+        table_writer(None)([getattr(result, table)()])
+    elif as_json:
+        print_json(result.to_dict() | ({"profit": profit.to_dict()} if profit else {}))
+    else:
+        print(*filter(None, [result, profit]), sep="\n\n")
+
+
+@app.command(sort_key=8)
+def stability(
+    model: Path,
+    expected: str,
+    actual: str,
+    /,
+    *,
+    as_json: AsJson = False,
+    column: str | None = None,
+    positive: str | None = None,
+    groups: int = 10,
+    weights: str | None = None,
+    unweighted: bool = False,
+    offset: str | None = None,
+) -> None:
+    """Measure how far the scores and inputs of one table have moved from another's.
+
+    Parameters
+    ----------
+    model
+        A saved model.
+    expected
+        The file to compare with, such as that of training. Quote a pattern for several.
+    actual
+        The newer file. Neither needs the target.
+    as_json
+        Print JSON, with the shares in each bin.
+    column
+        Which target of a mining model, if it has several.
+    positive
+        The class whose probability is the score. With many classes, by default each.
+    groups
+        How many bins a number is cut into. Default: 10.
+    weights
+        The column of frequency weights, if it is not named as in training.
+    unweighted
+        Count each row once, though training had weights.
+    offset
+        The column of offsets, if it is not named as in training.
+    """
+    result = oddsmith.stability(
+        oddsmith.load(model),
+        expected,
+        actual,
+        weights=_weights(weights, unweighted),
+        offset=offset,
+        column=column,
+        positive=positive,
+        groups=groups,
+    )
+    if as_json:
+        print_json(result.to_dict())
+    else:
+        print(result)
+
+
+def print_json(content: dict[str, Any]) -> None:
+    print(json.dumps(content, indent=2, allow_nan=False))
+
+
+def _weights(name: str | None, unweighted: bool) -> str | int | None:
+    if name is not None and unweighted:
+        wrong_usage("Choose one of --weights and --unweighted.")
+    return 1 if unweighted else name

@@ -1,0 +1,1 @@
+"""Judging a model on rows: reading them as predictions, and measuring those."""
