@@ -68,9 +68,8 @@ def least_time(call: Callable[[], object]) -> float:
 
 
 def main(most_rows: float) -> None:
-    print(
-        "| Data | scikit-learn | Oddsmith | Ratio | Oddsmith, every measure |\n|---|--:|--:|--:|--:|"
-    )
+    print("| Data | scikit-learn | Oddsmith | Ratio | Oddsmith, every measure |")
+    print("|---|--:|--:|--:|--:|")
     for n_rows, n_classes, is_weighted in (job for job in JOBS if job[0] <= most_rows):
         random = np.random.default_rng(0)
         x = random.normal(size=(n_rows, NUMBERS))

@@ -191,9 +191,10 @@ def test_weights_are_repeated_rows_in_any_order(classes):
 
 def test_a_tie_whose_middle_is_on_an_edge_stays_whole_at_any_scale():
     labels, chances = [0, 1, 0, 1, 1, 0], [0.9, 0.8, 0.5, 0.5, 0.2, 0.1]
-    for scale in (1, 0.1, 0.7, 1e-3, 3e7):
-        cases = of_scores(labels, chances, np.full(6, scale)).lift(2)["cases"]
-        np.testing.assert_allclose(cases, [2 * scale, 4 * scale])
+    for scale in (1, 0.1, 0.7, 1e-200, 3e7):
+        result = of_scores(labels, chances, np.full(6, scale))
+        np.testing.assert_allclose(result.lift(2)["cases"], [2 * scale, 4 * scale])
+        assert result.auc == pytest.approx(metrics.roc_auc_score(labels, chances))
 
 
 def test_a_probability_must_exceed_the_threshold():

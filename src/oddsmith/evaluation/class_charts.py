@@ -99,8 +99,11 @@ def _lift(own: _Curves) -> Chart:
 
 
 def _ks(own: _Curves) -> Chart:
-    gap = pl.col("true_positive_rate") - pl.col("false_positive_rate")
-    axes = _share(alt.X, "Threshold"), alt.Y("y:Q", title="True less false positive rate")
+    gap = (pl.col("true_positive_rate") - pl.col("false_positive_rate")).abs()
+    axes = (
+        _share(alt.X, "Threshold"),
+        alt.Y("y:Q", title="Gap between true and false positive rates"),
+    )
     line = own.line(own.table("roc", POINTS).with_columns(gap=gap), "threshold", "gap", *axes)
     result = own.result
     guides = [guide((result.ks_threshold, 0), (result.ks_threshold, result.ks))] * own.is_one

@@ -42,7 +42,7 @@ class _Side(NamedTuple):
     outputs: Floats
     weights: Floats
 
-    def count(self, codes: Any, n_bins: int) -> Floats:
+    def tally(self, codes: Any, n_bins: int) -> Floats:
         return np.asarray(np.bincount(codes, self.weights, n_bins), np.float64)
 
 
@@ -80,10 +80,11 @@ def stability(
         side = partial(_side, stack, subject, reader, notes)
         roles, tables = ("expected", "actual"), (expected, actual)
         sides = list(map(side, roles, tables, _pair(weights), _pair(offset)))
+        own_column = name if isinstance(subject, MinedTarget) else None  # never its own input
         inputs = [
             binned
             for own in reader.encoding.by_name.values()
-            if own.name in reader.needed and (own.name != name or isinstance(own, NestedInput))
+            if own.name in reader.needed and own.name != own_column
             for binned in _input(own, sides, groups)
         ]
     scores = list(_scores(name, classes, positive, sides, groups))
@@ -179,7 +180,7 @@ def _numbers(
     # NaN sorts after infinity, so it alone falls past this last edge.
     edges = np.append(edges - tolerance, np.nan)
     counts = (
-        side.count(edges.searchsorted(own, "right"), len(edges) + 1)
+        side.tally(edges.searchsorted(own, "right"), len(edges) + 1)
         for own, side in zip(values, sides, strict=True)
     )
     return Binned(name, [*bins, MISSING], *counts)
@@ -206,7 +207,7 @@ def _input(trained: Input, sides: list[_Side], groups: int) -> Iterator[Binned]:
             yield Binned(column.name_of(item), [EXISTING, MISSING], *np.c_[having, lacking])
     else:
         bins = [label(state) for state in trained.states if state is not None] + [MISSING, UNSEEN]
-        counts = (side.count(gathered(side, _codes), len(bins)) for side in sides)
+        counts = (side.tally(gathered(side, _codes), len(bins)) for side in sides)
         yield Binned(trained.name, bins, *counts)
 
 

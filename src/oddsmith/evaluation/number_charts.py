@@ -31,7 +31,7 @@ def number_chart(own: NumberPredictions, kind: str) -> Chart:
     encoded = dots.encode(
         alt.X("x:Q", title=titles[0], scale={"domain": across, "nice": False, "zero": False}),
         alt.Y("y:Q", title=titles[1], scale={"domain": up, "nice": False, "zero": False}),
-        alt.Size("cases:Q", title="Cases", scale={"range": [6, 90]}),
+        alt.Size("cases:Q", title="Cases", scale={"range": [12, 90], "zero": False}),
     )
     title = f"{titles[1]} against {titles[0].lower()} {quoted(own.target)}"
     return finished(title, "Dashed: no error", encoded, line)

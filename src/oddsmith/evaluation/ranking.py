@@ -11,7 +11,6 @@ from oddsmith.evaluation.arithmetic import (
     dot,
     equal_groups,
     probability_of,
-    ratio,
     running,
     tie_bounds,
 )
@@ -77,7 +76,8 @@ class Ranking:
 
     @cached_property
     def _positives(self) -> Floats:
-        return self.true[1:] - self.true[:-1]
+        """The share of them that has each score. A product of two weights could underflow."""
+        return _shares(self.true)
 
     def thresholds(self, cuts: Indices) -> Floats:
         """Halfway between two scores, so that neither rounding nor > against >= moves a case."""
@@ -88,8 +88,10 @@ class Ranking:
 
     @cached_property
     def auc(self) -> float:
+        if not self.has_both:
+            return math.nan
         outranked = dot(self._positives, self.false[:-1]) + dot(self._positives, self.false[1:])
-        return 1 - ratio(ratio(outranked / 2, self.n_positive), self.n_negative)
+        return 1 - outranked / (2 * self.n_negative)
 
     @cached_property
     def auc_standard_error(self) -> float:
@@ -99,12 +101,12 @@ class Ranking:
         variance = 0.0
         for own, n_own, others, centre in (
             (self._positives, self.n_positive, self.false, 1 - self.auc),
-            (self.false[1:] - self.false[:-1], self.n_negative, self.true, self.auc),
+            (_shares(self.false), self.n_negative, self.true, self.auc),
         ):
             gaps = others[:-1] + others[1:]
             gaps -= 2 * others[-1] * centre
             spread = dot(own, np.square(gaps, out=gaps)) / float(2 * others[-1]) ** 2
-            variance += spread / (n_own - 1) / n_own
+            variance += spread / (n_own - 1)
         return math.sqrt(variance)
 
     def auc_limits(self, z: float) -> tuple[float, float]:
@@ -126,7 +128,7 @@ class Ranking:
     def average_precision(self) -> float:
         if not self.has_both:
             return math.nan
-        return dot(self._positives, self.true[1:] / self.selected[1:]) / self.n_positive
+        return dot(self._positives, self.true[1:] / self.selected[1:])
 
     @property
     def lift_score(self) -> float:
@@ -176,6 +178,12 @@ class Ranking:
         after = along.searchsorted(steps)
         # Both ends of a long run of ties are kept, or the curve would cut its corner.
         return np.unique(np.concatenate([[0, len(along) - 1], after - 1, after]))
+
+
+def _shares(reached: Floats) -> Floats:
+    steps = reached[1:] - reached[:-1]
+    steps /= reached[-1]
+    return steps
 
 
 def first_peak(values: Floats, scale: float) -> int:

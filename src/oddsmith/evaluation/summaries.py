@@ -89,7 +89,7 @@ def of_numbers(result: "NumberEvaluation") -> Summary:
         ("Mean absolute error", _number(result.mae)),
         ("Mean error", f"{_number(result.mean_error)} (predicted less actual)"),
         ("Largest error", _number(result.max_error)),
-        ("Mean percentage error", _percentage(result.mape)),
+        ("Mean absolute % error", _percentage(result.mape)),
         ("R2", _number(result.r2)),
         ("Log score", _number(result.log_score)),
     ]

@@ -20,9 +20,9 @@ def _reasons(result: ClassMeasures, predicted: dict[object, float]) -> Iterator[
         cause = f"Every case has the class {quoted(present[0])}"
         if len(present) > 1:
             cause = f"No case has the class {quoted(positive)}"
-        lost = "recall and lift" if positive in absent else "specificity"
+        lost = ", lift and recall" if positive in absent else " and specificity"
         yield (
-            f"{cause}. AUC, Gini, KS, average precision and {lost} need cases both of a class "
+            f"{cause}. AUC, Gini, KS, average precision{lost} need cases both of a class "
             "and outside it, so they are undefined."
         )
     elif positive is None:
