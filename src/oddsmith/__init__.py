@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from oddsmith.encoding.specs import Continuous, Counts, Discrete, Discretized, Nested
     from oddsmith.evaluation.drift import stability
     from oddsmith.evaluation.pipeline import evaluate
+    from oddsmith.evaluation.validation import cross_validate
     from oddsmith.fitting.paths import PenaltyPath, penalty_path
     from oddsmith.fitting.pipeline import fit
     from oddsmith.loading import load
@@ -57,6 +58,7 @@ __all__ = [
     "Query",
     "SeparationError",
     "SingularMatrixError",
+    "cross_validate",
     "evaluate",
     "fit",
     "load",
@@ -83,6 +85,7 @@ _HOMES = {
     "Penalty": "model.estimate",
     "PenaltyPath": "fitting.paths",
     "Query": "tables.queries",
+    "cross_validate": "evaluation.validation",
     "evaluate": "evaluation.pipeline",
     "fit": "fitting.pipeline",
     "load": "loading",
@@ -96,6 +99,8 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
+    if name in ("inference", "sklearn"):
+        return import_module(f"oddsmith.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'oddsmith' has no attribute {name!r}")
     value = globals()[name] = getattr(import_module(f"oddsmith.{_HOMES[name]}"), name)

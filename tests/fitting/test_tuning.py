@@ -20,16 +20,16 @@ def noisy(rows, columns=60):
 
 def test_folds_are_even_in_size_and_in_each_class():
     labels = np.random.default_rng(0).choice(4, 1003, p=[0.9, 0.07, 0.02, 0.01]).astype(np.uint16)
-    folds = dealt(labels, None, 7, (0, 0)).folds
+    folds = dealt(labels, 7, (0, 0)).folds
     counts = np.array([np.bincount(labels[folds == fold], minlength=4) for fold in range(7)])
     assert np.ptp(counts, axis=0).max() == np.ptp(counts.sum(axis=1)) == 1
-    assert (dealt(labels, None, 7, (0, 0)).folds == folds).all()
-    assert (dealt(labels, None, 7, (1, 0)).folds != folds).mean() > 0.7
+    assert (dealt(labels, 7, (0, 0)).folds == folds).all()
+    assert (dealt(labels, 7, (1, 0)).folds != folds).mean() > 0.7
 
 
 def test_every_case_is_held_out_once():
     cases = np.array([1.0, 500.0, 2.0, 1.0, 40.0])
-    deal = dealt(np.array([0, 0, 1, 1, 1], np.uint16), cases, 5, (0, 0))
+    deal = dealt(np.array([0, 0, 1, 1, 1], np.uint16), 5, (0, 0), cases)
     held = np.array([deal.held_out(fold, cases) for fold in range(5)])
     assert (held.sum(axis=0) == cases).all()
     assert 60 < held[:, 1].min() < held[:, 1].max() < 140
@@ -41,7 +41,7 @@ def test_held_out_losses_are_those_of_fits_to_the_other_folds():
         matrix, labels, strengths=[0.1, 0.01], l1_ratio=0, cross_validate=True
     )
     scores = (matrix - matrix.mean(axis=0)) / matrix.std(axis=0)
-    folds = dealt(labels.astype(np.uint16), None, 5, (0, 0)).folds
+    folds = dealt(labels.astype(np.uint16), 5, (0, 0)).folds
     for strength, found in path.table().select("strength", "held_out_log_loss").iter_rows():
         predicted = np.empty((300, 2))
         for held in (folds == fold for fold in range(5)):

@@ -2,22 +2,24 @@
 
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
 from cyclopts import App, Parameter
 
 import oddsmith
 from oddsmith.cli.options import (
+    PLAIN_COLUMNS,
     Columns,
     Names,
     Output,
     cases_of,
     names,
-    penalty_of,
+    outcome_of,
     source,
     split,
     wrong_usage,
 )
+from oddsmith.cli.settings import PLAIN_ALGORITHM, PLAIN_FIT, Algorithm, Fitting
 
 app = App(
     name="oddsmith",
@@ -28,8 +30,7 @@ app = App(
     result_action="return_none",
 )
 
-_PLAIN = Columns()
-_ALGORITHM, _MINING = Parameter(group="Algorithm"), Parameter(group="For a mining model")
+_MINING = Parameter(group="For a mining model")
 
 
 def save_and_print(model: "oddsmith.Model", output: Path | None, scoring_only: bool) -> None:
@@ -45,15 +46,8 @@ def fit(
     output: Output = None,
     query: str | None = None,
     trials: str | None = None,
-    columns: Columns = _PLAIN,
-    interaction: Names = None,
-    reference: Names = None,
-    reference_class: str | None = None,
-    weights: str | None = None,
-    offset: str | None = None,
-    no_intercept: bool = False,
-    penalty: float | None = None,
-    method: Literal["auto", "ml", "firth"] = "auto",
+    columns: Columns = PLAIN_COLUMNS,
+    fitting: Fitting = PLAIN_FIT,
     scoring_only: bool = False,
 ) -> None:
     """Fit a model and print its summary.
@@ -70,44 +64,20 @@ def fit(
         A SELECT statement. DATA is then an SQLite file or a database's URL.
     trials
         The column of trials, when the target counts successes.
-    interaction
-        Pairs of inputs, each as A:B.
-    reference
-        Reference states, each as COLUMN=STATE.
-    reference_class
-        The class that the others are compared with. By default, the first.
-    weights
-        The column of frequency weights.
-    offset
-        A column to add to the log odds.
-    no_intercept
-        Fit without a constant term.
-    penalty
-        The strength of a ridge penalty.
-    method
-        With auto, Firth's estimate or a weak prior is used where no maximum exists.
     scoring_only
         Save the model without its matrices, which can reveal rows.
     """
     from oddsmith.cli.output import refuse_overwriting
 
-    pairs = [split(item, ":", "--interaction", "A:B") for item in names(interaction)]
-    references = dict(split(item, "=", "--reference", "COLUMN=STATE") for item in reference or ())
+    arguments = fitting.arguments()
     rows = source(data, query)
     refuse_overwriting(output, [rows, *columns.files()])
     model = oddsmith.fit(
         rows,
-        oddsmith.Counts(*target, trials=trials) if trials or len(target) > 1 else target[0],
+        outcome_of(target, trials),
         inputs=names(columns.inputs) or None,
         columns=columns.specs(),
-        interactions=pairs,
-        reference=references,
-        reference_class=reference_class,
-        weights=weights,
-        offset=offset,
-        intercept=not no_intercept,
-        penalty=penalty_of(penalty),
-        method=method,
+        **arguments,
     )
     save_and_print(model, output, scoring_only)
 
@@ -121,13 +91,8 @@ def mine(
     query: str | None = None,
     name: str | None = None,
     filter: str | None = None,
-    columns: Columns = _PLAIN,
-    holdout_percentage: Annotated[float | None, _ALGORITHM] = None,
-    holdout_seed: Annotated[int | None, _ALGORITHM] = None,
-    maximum_input_attributes: Annotated[int | None, _ALGORITHM] = None,
-    maximum_output_attributes: Annotated[int | None, _ALGORITHM] = None,
-    maximum_states: Annotated[int | None, _ALGORITHM] = None,
-    sample_size: Annotated[int | None, _ALGORITHM] = None,
+    columns: Columns = PLAIN_COLUMNS,
+    algorithm: Algorithm = PLAIN_ALGORITHM,
 ) -> None:
     """Train Microsoft's logistic regression algorithm and print the model's summary.
 
@@ -147,29 +112,9 @@ def mine(
         The model's name, which seeds the holdout. By default, the first predictable column's.
     filter
         A condition that the cases must meet, such as "Age > 30 AND Region = 'Pacific'".
-    holdout_percentage
-        The share of the cases that decides when training stops. Default: 30.
-    holdout_seed
-        Default: 0, which takes it from the model's name.
-    maximum_input_attributes
-        With more, feature selection keeps the best. Default: 255; 0 for no limit.
-    maximum_output_attributes
-        The same for the targets. Default: 255.
-    maximum_states
-        How many of an attribute's commonest states to keep. Default: 100; 0 for no limit.
-    sample_size
-        The most cases to fit. Default: 10,000; 0 for no limit.
     """
     from oddsmith.cli.output import refuse_overwriting
 
-    parameters = {
-        "holdout_percentage": holdout_percentage,
-        "holdout_seed": holdout_seed,
-        "maximum_input_attributes": maximum_input_attributes,
-        "maximum_output_attributes": maximum_output_attributes,
-        "maximum_states": maximum_states,
-        "sample_size": sample_size,
-    }
     rows = source(data, query)
     refuse_overwriting(output, [rows, *columns.files()])
     model = oddsmith.mine(
@@ -178,7 +123,7 @@ def mine(
         names(predict_only),
         inputs=names(columns.inputs) or None,
         columns=columns.specs(),
-        parameters={key: value for key, value in parameters.items() if value is not None},
+        parameters=algorithm.parameters(),
         name=name,
         filter=filter,
     )

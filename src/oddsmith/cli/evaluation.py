@@ -8,7 +8,18 @@ from cyclopts import Parameter
 
 import oddsmith
 from oddsmith.cli.commands import app
-from oddsmith.cli.options import Names, cases_of, source, split, wrong_usage
+from oddsmith.cli.options import (
+    PLAIN_COLUMNS,
+    Columns,
+    Names,
+    cases_of,
+    names,
+    outcome_of,
+    source,
+    split,
+    wrong_usage,
+)
+from oddsmith.cli.settings import PLAIN_ALGORITHM, PLAIN_FIT, Algorithm, Fitting
 
 _PROFIT = Parameter(group="Profit")
 AsJson = Annotated[bool, Parameter(name="--json")]
@@ -101,11 +112,7 @@ def evaluate(
         wrong_usage("Profit needs both --revenue and --cost.")
     if as_json and table:
         wrong_usage("Choose one of --json and --table.")
-    if trials and not target:
-        wrong_usage("--trials needs --target.")
-    outcome: Any = target[0] if target else None
-    if target and (trials or len(target) > 1):
-        outcome = oddsmith.Counts(*target, trials=trials)
+    outcome = outcome_of(target, trials)
     result: Any = oddsmith.evaluate(
         oddsmith.load(model),
         cases_of(source(data, query), nested, rename),
@@ -134,6 +141,72 @@ def evaluate(
 
 
 @app.command(sort_key=8)
+def cross_validate(
+    *data: Annotated[str, Parameter(required=True)],
+    target: Annotated[list[str], Parameter(name=["--target", "-t"])],
+    folds: int = 10,
+    groups: str | None = None,
+    seed: int = 0,
+    as_json: AsJson = False,
+    query: str | None = None,
+    trials: str | None = None,
+    positive: str | None = None,
+    threshold: float | None = None,
+    level: float = 0.95,
+    mine: bool = False,
+    columns: Columns = PLAIN_COLUMNS,
+    fitting: Fitting = PLAIN_FIT,
+    algorithm: Algorithm = PLAIN_ALGORITHM,
+) -> None:
+    """Measure how a model of a table would do on new rows.
+
+    Parameters
+    ----------
+    data
+        The files, as for fit.
+    target
+        The column of classes. Repeat it to name a column of counts for each class.
+    folds
+        How many. Default: 10.
+    groups
+        A column whose rows of one value, such as a patient's, stay in one fold.
+    seed
+        The same seed gives the same folds. Default: 0.
+    as_json
+        Print JSON with every digit, and each fold's measures.
+    query
+        A SELECT statement. DATA is then an SQLite file or a database's URL.
+    trials
+        The column of trials, when the target counts successes.
+    positive
+        The class to set against the rest. Of two, by default the one whose odds are modelled.
+    threshold
+        The probability above which that class is predicted. By default, the likeliest class is.
+    level
+        Of the confidence limits. Default: 0.95.
+    mine
+        Train as mine does, with the Algorithm options in place of the Model ones.
+    """
+    if fitting != PLAIN_FIT if mine else algorithm != PLAIN_ALGORITHM:
+        wrong_usage("The Algorithm options go with --mine, and the Model options without it.")
+    options: Any = {"parameters": algorithm.parameters()} if mine else fitting.arguments()
+    result = oddsmith.cross_validate(
+        source(data, query),
+        outcome_of(target, trials),
+        folds,
+        groups=groups,
+        seed=seed,
+        positive=positive,
+        threshold=threshold,
+        level=level,
+        inputs=names(columns.inputs) or None,
+        columns=columns.specs(),
+        **options,
+    )
+    _show(result, as_json)
+
+
+@app.command(sort_key=9)
 def stability(
     model: Path,
     expected: str,
@@ -183,6 +256,10 @@ def stability(
         positive=positive,
         groups=groups,
     )
+    _show(result, as_json)
+
+
+def _show(result: Any, as_json: bool) -> None:
     if as_json:
         print_json(result.to_dict())
     else:

@@ -105,6 +105,9 @@ class Columns:
         return specs if self.key is None else specs | {self.key: "key"}
 
 
+PLAIN_COLUMNS = Columns()
+
+
 def _discrete(item: str) -> tuple[str, Any]:
     name, _, count = item.rpartition("=")
     if name and count.isdecimal():
@@ -140,6 +143,12 @@ def cases_of(rows: Any, nested: list[str] | None, rename: list[str] | None) -> A
     children = dict(split(item, "=", "--nested", "NAME=FILE") for item in nested or ())
     renamed = dict(split(item, "=", "--rename", "HERE=TRAINING") for item in names(rename))
     return oddsmith.Cases(rows, children, rename=renamed)
+
+
+def outcome_of(target: list[str] | None, trials: str | None) -> Any:
+    if not target:
+        return None if trials is None else wrong_usage("--trials needs --target.")
+    return oddsmith.Counts(*target, trials=trials) if trials or len(target) > 1 else target[0]
 
 
 def penalty_of(strength: float | None) -> Any:

@@ -179,6 +179,14 @@ class EncodedBatch:
             is_raw = encoder.can_use_raw_numbers() and not self.unseen
             self._held = list(self.blocks(dense.as_matrix() if is_raw else dense))
 
+    def positions(self) -> Indices:
+        """Where each observation's row stands among all the rows."""
+        return np.add(
+            np.arange(len(self.codes)) if self.rows is None else self.rows,
+            self.first_row,
+            dtype=np.intp,
+        )
+
     def detached(self) -> "EncodedBatch":
         """To be stored: with only the numbers that it reads, and without its encoder."""
         part = copy.copy(self)

@@ -67,6 +67,14 @@ def converted(data: Dataset, conversions: Mapping[str, Conversion]) -> Dataset:
     )
 
 
+def interpreted(data: Dataset, specs: Mapping[str, Spec | None], notes: list[Note]) -> Dataset:
+    """With text read as the numbers, dates or booleans that it stands for, but nothing cut."""
+    text = [name for name in specs if data.head.columns[name].kind == "text"]
+    data = data.glanced(text)
+    readings = {name: Conversion(for_training(data, name, specs[name], notes)) for name in text}
+    return converted(data, readings)
+
+
 def for_training(data: Dataset, name: str, spec: Spec | None, notes: list[Note]) -> Reading:
     """Whether the column's text is numbers, dates or booleans, or is to stay as it is."""
     table = data.head

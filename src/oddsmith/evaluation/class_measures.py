@@ -16,7 +16,7 @@ from oddsmith.evaluation.decisions import Confusion, PassFail
 from oddsmith.evaluation.predictions import ClassPredictions, position_of
 from oddsmith.evaluation.ranking import HosmerLemeshow, Ranking
 from oddsmith.evaluation.result import Result
-from oddsmith.model.model import _quantile
+from oddsmith.model.model import normal_quantile
 from oddsmith.native import Codes, Floats
 from oddsmith.notes import names, quoted
 
@@ -54,7 +54,7 @@ class ClassMeasures(Result):
         if positive is not None:
             position = position_of(positive, predictions.classes, predictions.target)
         vars(self).update(predictions=predictions, threshold=threshold, level=level)
-        vars(self).update(_position=position, _z=_quantile(level), _rankings={})
+        vars(self).update(_position=position, _z=normal_quantile(level), _rankings={})
         if threshold is not None:
             log_odds_to_exceed(threshold)
             self._chosen("A threshold")

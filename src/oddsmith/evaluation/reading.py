@@ -12,7 +12,14 @@ from oddsmith.encoding.inputs import NestedInput, NumberInput
 from oddsmith.encoding.known import known_outcomes
 from oddsmith.encoding.nested_scoring import require_nested
 from oddsmith.encoding.numbers import refuse_extremes_in
-from oddsmith.encoding.response import by_chunk, check_alignment, column_names, fetch, read_numbers
+from oddsmith.encoding.response import (
+    Outcomes,
+    by_chunk,
+    check_alignment,
+    column_names,
+    fetch,
+    read_numbers,
+)
 from oddsmith.encoding.statistics import Scan
 from oddsmith.encoding.usable import RowCounts, Weighting
 from oddsmith.errors import DataError
@@ -35,6 +42,7 @@ from oddsmith.native import Codes, Floats
 from oddsmith.notes import Note, quoted
 from oddsmith.partitions import single_threaded_blas
 from oddsmith.solver.blocks import Block
+from oddsmith.solver.design import Design
 from oddsmith.tables.dataset import Dataset
 from oddsmith.tables.table import Table
 
@@ -76,6 +84,25 @@ def _mask_as_weights(table: Table, weights: Any) -> tuple[Table, Floats]:
 
 def _of_model(model: Model, data: Any, target: Any, weights: Any, offset: Any) -> ClassPredictions:
     refuse_existence(model.response)
+    try:
+        with observed(model.scorer, data, target, weights, offset) as rows:
+            found = predictions_on(model, rows.design, rows.outcomes)
+    except DataError as error:
+        if weights is None and is_absence(error, model.response.weights):
+            raise DataError(
+                f"{error} The model was fitted with those weights. Name others with `weights=`, "
+                "or pass `weights=1` (--unweighted) if each row counts once."
+            ) from None
+        raise
+    found = replace(found, notes=(*rows.notes, *found.notes))
+    if not math.isclose(total := rows.design.total, model.n_cases, rel_tol=1e-9):
+        return found
+    log_likelihood = total * mean(found.actual_logs(), found.weights)
+    are_fitted = math.isclose(log_likelihood, model.log_likelihood, rel_tol=1e-8)
+    return replace(found, are_fitted=are_fitted)
+
+
+def predictions_on(model: Model, design: Design, outcomes: Outcomes) -> ClassPredictions:
     classes, slopes = Classes(model.response), model.scorer.weights
 
     def score(blocks: Iterable[Block]) -> list[tuple[Floats, Codes, Floats]]:
@@ -88,32 +115,18 @@ def _of_model(model: Model, data: Any, target: Any, weights: Any, offset: Any) -
             for block in blocks
         ]
 
-    try:
-        with observed(model.scorer, data, target, weights, offset) as rows:
-            scored = [own for part in rows.design.parts.results(score) for own in part]
-    except DataError as error:
-        if weights is None and is_absence(error, model.response.weights):
-            raise DataError(
-                f"{error} The model was fitted with those weights. Name others with `weights=`, "
-                "or pass `weights=1` (--unweighted) if each row counts once."
-            ) from None
-        raise
+    scored = [own for part in design.parts.results(score) for own in part]
     logs, codes, amounts = zip(*scored, strict=True)
-    found = ClassPredictions(
+    return ClassPredictions(
         classes.name,
         classes.labels,
         np.concatenate(logs, axis=1),
         np.concatenate(codes),
-        unless_ones(np.concatenate(amounts)) if rows.outcomes.is_weighted else None,
-        rows.outcomes.n_rows,
+        unless_ones(np.concatenate(amounts)) if outcomes.is_weighted else None,
+        outcomes.n_rows,
         classes.positive,
-        notes=(*rows.notes, *classes.notes),
+        notes=tuple(classes.notes),
     )
-    if not math.isclose(total := rows.design.total, model.n_cases, rel_tol=1e-9):
-        return found
-    log_likelihood = total * mean(found.actual_logs(), found.weights)
-    are_fitted = math.isclose(log_likelihood, model.log_likelihood, rel_tol=1e-8)
-    return replace(found, are_fitted=are_fitted)
 
 
 def _of_mining_model(subject: MinedTarget, data: Any, target: Any, weights: Any) -> Predictions:

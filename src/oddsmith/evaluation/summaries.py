@@ -21,8 +21,17 @@ if TYPE_CHECKING:
     from oddsmith.evaluation.numbers import NumberEvaluation
     from oddsmith.evaluation.profits import Profit
     from oddsmith.evaluation.shifts import Stability
+    from oddsmith.evaluation.validated import CrossValidation
 
 _WIDEST_MATRIX, _MOST_LINES = 8, 30
+_FOLD_MEASURES = {
+    "auc": "AUC",
+    "ks": "KS",
+    "log_loss": "Log loss",
+    "brier": "Brier score",
+    "accuracy": "Accuracy",
+}
+_FOLD_ERRORS = {"rmse": "RMSE", "mae": "Mean absolute error", "r2": "R2", "log_score": "Log score"}
 
 
 def of_classes(result: "ClassEvaluation") -> Summary:
@@ -104,6 +113,26 @@ def of_numbers(result: "NumberEvaluation") -> Summary:
     )
     title = f"Evaluation of {quoted(result.target)}"
     return Summary(title, facts, [table], "", [], list(map(str, result.notes)))
+
+
+def of_folds(result: "CrossValidation") -> Summary:
+    pooled, spread = result.pooled.summary(), result.spread()
+    shown = _FOLD_MEASURES if "auc" in result.MEASURES else _FOLD_ERRORS
+    table = _table(
+        "Over the folds",
+        spread.filter(pl.col("measure").is_in(list(shown))),
+        Measure=("measure", shown.__getitem__),
+        Pooled=("pooled", _number),
+        **{"Mean of folds": ("mean", _number), "Std. deviation": ("standard_deviation", _number)},
+    )
+    return Summary(
+        f"Cross-validation of {quoted(result.target)}",
+        [("Folds", printable(result.dealing)), *pooled.facts],
+        [table, *pooled.tables],
+        "Each case is scored by a model that was fitted without its fold.",
+        pooled.measures,
+        list(map(str, result.notes)),
+    )
 
 
 def of_profit(result: "Profit") -> Summary:

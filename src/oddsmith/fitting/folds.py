@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 from msgspec import Struct
-from numpy.typing import NDArray
 
-from oddsmith.native import Codes, Floats
+from oddsmith.native import Codes, Floats, Indices
 
 _MOST_CASES = 2.0**53
+_LARGE_GROUPS = 2000
 
 
 class Deal(Struct, frozen=True):
@@ -17,7 +17,7 @@ class Deal(Struct, frozen=True):
     #: The fold of each, or of its first case.
     folds: Codes
     #: If their cases are dealt apart: those that have more, and (folds, those) of where they went.
-    split: NDArray[Any] | None = None
+    split: Indices | None = None
     cases: Floats | None = None
 
     def held_out(self, fold: int, amounts: Floats) -> Floats:
@@ -26,14 +26,34 @@ class Deal(Struct, frozen=True):
             held[self.split] = self.cases[fold]
         return held
 
+    def totals(self, labels: Codes, amounts: Floats | None, n_folds: int, n_classes: int) -> Floats:
+        """(folds, classes) of what is held out."""
+        totals = np.zeros((n_folds, n_classes))
+        if amounts is not None and self.split is not None and self.cases is not None:
+            amounts = amounts.copy()
+            amounts[self.split] = 0.0
+            np.add.at(totals.T, labels[self.split], self.cases.T)
+        cells = self.folds * np.intp(n_classes) + labels
+        return totals + np.bincount(cells, amounts, totals.size).reshape(totals.shape)
 
-def are_whole(amounts: Floats) -> bool:
-    """Such amounts stand for repeated rows, which need not share a fold."""
-    return bool((amounts == np.rint(amounts)).all() and amounts.max(initial=0) < _MOST_CASES)
+
+def are_whole(counts: Any) -> bool:
+    return bool((counts == np.rint(counts)).all() and counts.max(initial=0) < _MOST_CASES)
 
 
-def dealt(labels: Codes, cases: Floats | None, n_folds: int, seed: tuple[int, int]) -> Deal:
-    """`cases` are whole amounts to deal apart. Otherwise each observation stays together."""
+def dealt(
+    labels: Codes,
+    n_folds: int,
+    seed: tuple[int, int],
+    cases: Floats | None = None,
+    rows: Indices | None = None,
+) -> Deal:
+    """`cases` are whole counts, to be dealt apart. Or the observations have `rows`, in ascending
+    order, and those of one row stay together."""
+    if rows is not None:
+        is_last = np.diff(rows, append=-1) != 0
+        folds = dealt(labels[is_last], n_folds, seed).folds
+        return Deal(folds.take(is_last.cumsum() - is_last))
     random = np.random.default_rng(seed)
     # One round runs through all the classes, so that the folds' sizes are even too.
     turns = np.resize(random.permutation(n_folds).astype(np.uint16), len(labels))
@@ -47,3 +67,18 @@ def dealt(labels: Codes, cases: Floats | None, n_folds: int, seed: tuple[int, in
     others = random.multinomial(cases[split].astype(np.int64) - 1, np.full(n_folds, 1 / n_folds))
     others[np.arange(len(split)), folds[split]] += 1
     return Deal(folds, split, np.ascontiguousarray(others.T, np.float64))
+
+
+def dealt_groups(totals: Floats, n_folds: int, seed: int) -> Codes:
+    """The fold of each group, from its cases of each class. The groups that hold most of some
+    class go first, each to the fold that has least of its classes so far."""
+    shares = totals / totals.sum(axis=0)
+    # Without some play in the order, the seed would change nothing.
+    sizes = shares.max(axis=1) * np.random.default_rng(seed).uniform(1, 2, len(shares))
+    large, small = np.split(np.argsort(-sizes), [max(_LARGE_GROUPS, n_folds)])
+    folds, held = np.empty(len(shares), np.uint16), np.zeros((n_folds, shares.shape[1]))
+    folds[small] = dealt(shares[small].argmax(axis=1).astype(np.uint16), n_folds, (seed, 0)).folds
+    for group in large.tolist():
+        fold = folds[group] = (held @ (shares[group] + 1e-9 * sizes[group])).argmin()
+        held[fold] += shares[group]
+    return folds

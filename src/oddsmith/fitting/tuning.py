@@ -12,6 +12,7 @@ from oddsmith.encoding.replay import EncodedBatch
 from oddsmith.errors import DataError
 from oddsmith.fitting.folds import Deal, are_whole, dealt
 from oddsmith.fitting.shrinkage import Shrinkage
+from oddsmith.fitting.task import Encoded
 from oddsmith.native import Floats
 from oddsmith.notes import Note, quoted
 from oddsmith.solver.blocks import Block
@@ -38,14 +39,21 @@ class _Share(Struct, frozen=True):
             yield replace(block, amounts=self.amounts[start : (start := start + len(block))])
 
 
-def _sides(design: Design) -> Iterator[tuple[Design, Design]]:
+def _sides(rows: Encoded) -> Iterator[tuple[Design, Design]]:
     """For each fold, the cases to fit and those to hold out."""
-    n_classes = design.n_classes
-    is_split = design.parts.reduce(lambda part: are_whole(part.amounts), min)
+    design, n_classes, has_counts = (
+        rows.design,
+        rows.design.n_classes,
+        rows.response.type != "labels",
+    )
+    deals_cases = has_counts and not rows.response.has_weights
+    deals_cases = deals_cases and design.parts.reduce(lambda part: are_whole(part.amounts), min)
 
     def deal(part: EncodedBatch) -> tuple[EncodedBatch, Deal]:
-        cases = part.amounts if is_split else None
-        return part, dealt(part.labels, cases, N_FOLDS, (0, part.first_row))
+        seed = 0, part.first_row
+        if deals_cases:
+            return part, dealt(part.labels, N_FOLDS, seed, cases=part.amounts)
+        return part, dealt(part.labels, N_FOLDS, seed, rows=part.rows if has_counts else None)
 
     deals = design.parts.map(deal)
 
@@ -71,7 +79,7 @@ def _sides(design: Design) -> Iterator[tuple[Design, Design]]:
 
 def held_out_losses(shrinkage: Shrinkage, strengths: list[float]) -> Iterator[float]:
     """The mean log loss at each strength, until a fold's fit does not converge."""
-    sides = [own for own in _sides(shrinkage.rows.design) if own[1].total]
+    sides = [own for own in _sides(shrinkage.rows) if own[1].total]
     if np.count_nonzero(np.sum([held.class_totals for _, held in sides], axis=0)) < 2:
         target = quoted(shrinkage.rows.response.target.name)
         raise DataError(

@@ -184,7 +184,7 @@ class Model:
         from scipy.special import ndtr
 
         estimate, error = self.coefficients.ravel(), self.standard_errors.ravel()
-        z, half_width = estimate / error, _quantile(level) * error
+        z, half_width = estimate / error, normal_quantile(level) * error
         lower, upper = estimate - half_width, estimate + half_width
         withheld = pl.Series([None] * len(z), dtype=pl.Float64) if self.estimate.is_shrunk else None
         modelled = [self.classes[k] for k in self.response.solver_order[1:]]
@@ -247,7 +247,7 @@ class Model:
 
         if method not in ("delta", "imsl"):
             raise DataError(f"`method` is 'delta' or 'imsl', not {method!r}.")
-        z, matrices = _quantile(level), self.whole("A prediction interval")
+        z, matrices = normal_quantile(level), self.whole("A prediction interval")
         with single_threaded_blas:
             covariance = each_class(self.scorer.to_slots, matrices.covariance)
         limits = Limits(self.encoding.layout, self.scorer.weights, covariance, z, method)
@@ -298,7 +298,7 @@ def _read_only(array: Floats) -> Floats:
     return array
 
 
-def _quantile(level: float) -> float:
+def normal_quantile(level: float) -> float:
     if not isinstance(level, int | float | np.floating) or not 0 < level < 1:
         raise DataError(f"`level` lies between 0 and 1, as in 0.95; got {level!r}.")
     return -NormalDist().inv_cdf((1 - float(level)) / 2)

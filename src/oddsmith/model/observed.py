@@ -42,11 +42,15 @@ def observed(
         notes: list[Note] = []
         rows = Weighting(dataset, weights, offset, or_one=True)
         outcomes = known_outcomes(dataset, rows, scorer.response, target, notes)
-        scans = outcomes.data.tables.spread(
-            lambda table: scorer.batches(scorer.as_trained(table, scorer.needed))
-        )
-        design = design_of(
-            scorer.encoding, scans.map(Scan), outcomes, outcomes.data.is_costly, are_new=True
-        )
-        scorer.warn_of(design.parts.reduce(lambda part: part.unseen), scorer.needed)
-        yield Observed(design, outcomes, notes)
+        yield Observed(design_for(scorer, outcomes), outcomes, notes)
+
+
+def design_for(scorer: Scorer, outcomes: Outcomes) -> Design:
+    scans = outcomes.data.tables.spread(
+        lambda table: scorer.batches(scorer.as_trained(table, scorer.needed))
+    )
+    design = design_of(
+        scorer.encoding, scans.map(Scan), outcomes, outcomes.data.is_costly, are_new=True
+    )
+    scorer.warn_of(design.parts.reduce(lambda part: part.unseen), scorer.needed)
+    return design

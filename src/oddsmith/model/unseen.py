@@ -20,6 +20,7 @@ class UnseenValues(Struct, frozen=True):
     fates: dict[str, str]
 
     def __iadd__(self, other: Self) -> Self:
+        self.fates.update(other.fates)
         firsts: dict[str, tuple[str, Any]] = {}
         for key, count in other.rows.items():
             # Past the limit only the rows are counted, under a value that is listed already.
