@@ -24,6 +24,7 @@ from oddsmith import (
     cross_validate,
 )
 from oddsmith.cli import main
+from oddsmith.fitting import refits
 
 
 def probabilities(held_out):
@@ -234,3 +235,25 @@ def test_the_command(tmp_path, capsys):
     for wrong in (["--sample-size", "5"], ["--l1-ratio", "1"], ["--penalty", "some"]):
         with pytest.raises(SystemExit, match="2"):
             main([*call, *wrong])
+
+
+@pytest.mark.parametrize("trap", ["none", "aliased", "separated"])
+def test_large_folds_reach_their_own_optimum_from_the_fold_before(trap, monkeypatch):
+    """Without one site, `twin` repeats `age`, or with it separates some rows."""
+    frame = customers(80_000).with_columns(site=pl.int_range(80_000) % 4)
+    shift = pl.Series(np.random.default_rng(0).normal(size=80_000))
+    if trap == "separated":
+        few = (pl.int_range(80_000) < 40) * (pl.col("y") * 2 - 1) * shift.abs()
+        shift = pl.when(site=1).then(shift).otherwise(few)
+    elif trap == "aliased":
+        shift = (pl.col("site") == 1) * (shift + pl.col("y"))
+    frame = frame.with_columns(twin=pl.col("age") + shift)
+    whole_fits, estimate = [], refits.estimate
+    monkeypatch.setattr(refits, "estimate", lambda *a: whole_fits.append(1) or estimate(*a))
+    for seed in (0, 1):
+        held = cross_validate(frame, "y", 4, groups="site", seed=seed).held_out()
+        for _, own in held.group_by("fold"):
+            others = frame.filter(pl.col("site") != own["row"][0] % 4).drop("site")
+            expected = oddsmith.fit(others, "y").predict_proba(frame[own["row"]])
+            np.testing.assert_allclose(probabilities(own), expected, atol=1e-4)
+    assert (len(whole_fits) == 2) == (trap == "none")

@@ -152,8 +152,11 @@ class EncodedBatch:
         the kernel met something wild, as it `read` them, get a second look."""
         if read is None:
             read = self.dense()
-            for start in range(0, len(batch.span), self.block_rows):
-                read.values(start, min(start + self.block_rows, len(batch.span)))
+            for start in range(0, len(batch), self.block_rows):
+                stop = min(start + self.block_rows, len(batch))
+                read.values(start, stop) if batch.kept is None else read.pick(
+                    batch.kept[start:stop]
+                )
         for name in {self.encoder.sources[j] for j in np.flatnonzero(read.wild)}:
             refuse_extremes(batch, name)
             column = self.encoder.encoding.by_name[name]

@@ -22,7 +22,8 @@ from oddsmith.evaluation.splitting import Splitter
 from oddsmith.evaluation.validated import CrossValidation
 from oddsmith.fitting.arguments import needs_of
 from oddsmith.fitting.declarations import declared
-from oddsmith.fitting.pipeline import check_estimate, fitted
+from oddsmith.fitting.pipeline import check_estimate
+from oddsmith.fitting.refits import Refitter
 from oddsmith.fitting.task import task_for
 from oddsmith.mining.parameters import parameters_of
 from oddsmith.mining.pipeline import train
@@ -150,11 +151,11 @@ def _fitting(
 ) -> Iterator[_Learner]:
     check_estimate(method, penalty)
     with task_for(data, target, keep, **options) as whole:
-        notes, response = list(whole.notes), whole.response
+        notes, response, refit = list(whole.notes), whole.response, Refitter(method, penalty)
         typed = text_types.interpreted(whole.outcomes.data, whole.request.specs, notes)
 
         def run(training: Outcomes, held: Outcomes) -> _Fold:
-            model = fitted(replace(whole, outcomes=training, notes=notes), method, penalty)
+            model = refit(replace(whole, outcomes=training, notes=notes))
             design = design_for(model.scorer, held)
             rows = np.concatenate(list(design.parts.results(lambda part: part.positions())))
             return _Fold(predictions_on(model, design, held), rows, model.notes)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
+import numpy as np
 import polars as pl
 from msgspec.structs import replace
 
@@ -22,7 +23,7 @@ from oddsmith.native import Floats
 from oddsmith.notes import counted, names, quoted
 from oddsmith.partitions import Partitions
 from oddsmith.solver.blocks import Block
-from oddsmith.tables.columns import LISTS, Column, PolarsColumn
+from oddsmith.tables.columns import LISTS, ArrayColumn, Column, PolarsColumn
 from oddsmith.tables.dataset import Dataset
 from oddsmith.tables.frames import is_instance, table_of
 from oddsmith.tables.needs import Needs
@@ -171,10 +172,13 @@ class Reader:
         present = [name for name in present if name in inputs] if in_place else present
         own = dict(zip(present, table.require(present, ", which the model needs,"), strict=True))
         remarks: list[str] = []
-        columns = {
-            name: column_as_trained(table, own.get(name), trained, remarks)
-            for name, trained in inputs.items()
-        }
+        columns: dict[str, Column] = {}
+        if self.is_strict and len(own) < len(inputs):  # The lasso can leave thousands unused.
+            unused = (column.name for column in self.encoding.numbers if column.name not in own)
+            columns = dict.fromkeys(unused, ArrayColumn(np.zeros(table.n_rows)))
+        for name, trained in inputs.items():
+            if name not in columns:
+                columns[name] = column_as_trained(table, own.get(name), trained, remarks)
         for remark in remarks:
             warn(remark)
         return table.replacing(columns) if in_place else replace(table, columns=columns)
