@@ -5,10 +5,10 @@ import polars as pl
 import pytest
 from scipy.special import gammaln
 from statsmodels.datasets import spector
-from support import needs_shared, shared_case
+from support import SHARED, needs_shared, shared_case
 
 import oddsmith
-from oddsmith import Counts
+from oddsmith import Counts, inference
 
 FOODS = ("fish", "invertebrate", "reptile", "bird", "other")
 CALLS = {
@@ -38,19 +38,60 @@ MEASURES = {
     "lr_p_value": lambda m: m.likelihood_ratio.p_value,
     "mcfadden_r2": lambda m: 1 - m.log_likelihood / m.null_log_likelihood,
 }
+INFERENCES = {
+    "robust_standard_errors": lambda *on: [np.sqrt(inference.robust_covariance(*on).diagonal())],
+    "average_marginal_effects": lambda *on: [inference.marginal_effects(*on)["estimate"]],
+    "average_marginal_effects_se": lambda *on: [inference.marginal_effects(*on)["standard_error"]],
+    "marginal_effects_at_means": lambda *on: [at_means(*on)["estimate"]],
+    "marginal_effects_at_means_se": lambda *on: [at_means(*on)["standard_error"]],
+    "profile_ci_95": lambda *on: inference.profile_intervals(*on).select("lower", "upper"),
+    "pearson_chi2": lambda *on: inference.goodness_of_fit(*on)["statistic"][0],
+    "deviance_vs_saturated_rows": lambda *on: inference.goodness_of_fit(*on)["statistic"][1],
+}
+#: The figures that have a test of their own below.
+SINGLED_OUT = {
+    "alligator": {"log_likelihood_with_multinomial_constant"},
+    "imsl_aggregation": {
+        f"{part}_{figure}"
+        for part in ("block1", "block2", "aggregated")
+        for figure in ("coefficients", "standard_errors")
+    },
+    "imsl_beetles": {"expected_counts"},
+    "imsl_prediction_limits": {
+        "predicted_probabilities",
+        "prediction_lower_95",
+        "prediction_upper_95",
+        "mean_squared_prediction_error",
+    },
+    "separation_endometrial": {
+        "finite_coefficients",
+        "finite_standard_errors",
+        "minus_2_log_likelihood",
+        "null_minus_2_log_likelihood",
+        "aic",
+    },
+}
+
+
+def at_means(model, data):
+    return inference.marginal_effects(model, data, at="means")
+
+
+def rows_of(name):
+    if name.startswith("spector"):
+        return spector.load_pandas().data.assign(offset=lambda frame: 2.8 * frame["GPA"])
+    return SHARED / "published" / name / "data.csv"
 
 
 def fitted(name, data=None):
     folder, case = shared_case("published", name)
-    if name.startswith("spector"):
-        data = spector.load_pandas().data.assign(offset=lambda frame: 2.8 * frame["GPA"])
     description = case["model"]
     call = {
         "target": description["response"].get("column"),
         "inputs": list(dict.fromkeys(term.split("=")[0] for term in description["terms"][1:])),
         "reference": description.get("categorical_baselines"),
     }
-    model = oddsmith.fit(folder / "data.csv" if data is None else data, **call | CALLS[name])
+    model = oddsmith.fit(rows_of(name) if data is None else data, **call | CALLS[name])
     return model, folder, case
 
 
@@ -77,6 +118,47 @@ def test_estimates_and_measures(name):
         assert_published(model.standard_errors[order], published["standard_errors"])
     for key in MEASURES.keys() & published.keys():
         assert_published(MEASURES[key](model), published[key])
+    for key in INFERENCES.keys() & published.keys():
+        assert_published(INFERENCES[key](model, rows_of(name)), published[key])
+
+
+@needs_shared
+def test_every_published_figure_is_checked():
+    folders = [path.parent for path in (SHARED / "published").glob("*/expected.json")]
+    assert {folder.name for folder in folders} == CALLS.keys() | SINGLED_OUT.keys()
+    usual = {"coefficients", "standard_errors", *MEASURES, *INFERENCES}
+    for name in (folder.name for folder in folders):
+        checked = SINGLED_OUT.get(name, set()) | (usual if name in CALLS else set())
+        assert shared_case("published", name)[1]["published"].keys() <= checked, name
+
+
+@needs_shared
+def test_degrees_of_freedom_against_the_saturated_model():
+    model, folder, case = fitted("alligator")
+    df = inference.goodness_of_fit(model, folder / "data.csv")["df"][1]
+    assert f"{df:.0f} degrees" in case["published"]["deviance_vs_saturated_rows"]["note"]
+
+
+@needs_shared
+def test_pearsons_statistic_by_covariate_pattern():
+    """The published figure is summed over rows, so Stata's grouping is done by hand."""
+    model, folder, _ = fitted("low_birth_weight")
+    rows = pl.read_csv(folder / "data.csv")
+    rows = rows.with_columns(p=model.predict_proba(rows)[:, 1])
+    misses, variances = pl.col("low") - pl.col("p"), pl.col("p") * (1 - pl.col("p"))
+    groups = rows.group_by(*model.encoding.by_name).agg(term=misses.sum() ** 2 / variances.sum())
+    found = inference.goodness_of_fit(model, rows, by="pattern").row(0, named=True)
+    assert found["statistic"] == pytest.approx(groups["term"].sum())
+    assert found["df"] + 9 == groups.height < rows.height
+
+
+@needs_shared
+def test_the_aggregate_of_the_blocks():
+    folder, case = shared_case("published", "imsl_aggregation")
+    blocks = pl.read_csv(folder / "data.csv").partition_by("block")
+    merged = oddsmith.merge([fitted("imsl_aggregation", own)[0] for own in blocks], "hessian")
+    assert_published(merged.coefficients, case["published"]["aggregated_coefficients"])
+    assert_published(merged.standard_errors, case["published"]["aggregated_standard_errors"])
 
 
 @needs_shared
@@ -129,6 +211,10 @@ def test_the_published_separation_is_found_and_named():
     assert_published(rest.coefficients, case["published"]["finite_coefficients"])
     assert_published(rest.standard_errors, case["published"]["finite_standard_errors"])
     assert_published(-2 * rest.log_likelihood, case["published"]["minus_2_log_likelihood"])
+    # R counts the infinite coefficient too.
+    assert_published(rest.aic + 2, case["published"]["aic"])
+    null = oddsmith.fit(folder / "data.csv", "HG").null_log_likelihood
+    assert_published(-2 * null, case["published"]["null_minus_2_log_likelihood"])
 
 
 def test_spector_as_stata_prints_it():

@@ -23,10 +23,14 @@ def outcome_columns(
 ) -> tuple[Any, Any, Any]:
     """What was given, or else the columns that training had."""
     target = response.as_target() if target is None else target
-    weights = response.weights if weights is None else weights
-    offset = response.offset if offset is None else offset
     if target is None:
         raise DataError("The model was fitted to an array. Pass `target=` for the new rows.")
+    return target, *weighting_columns(response, weights, offset)
+
+
+def weighting_columns(response: Response, weights: Any, offset: Any) -> tuple[Any, Any]:
+    weights = response.weights if weights is None else weights
+    offset = response.offset if offset is None else offset
     if weights is None and response.has_weights:
         raise DataError(
             "The model was fitted with an array of weights. Pass `weights=` for the new rows, "
@@ -36,7 +40,7 @@ def outcome_columns(
         raise DataError("The model was fitted with an offset. Pass `offset=` for the new rows.")
     if offset is not None and not response.has_offset:
         raise DataError("The model was fitted without an offset, so the new rows cannot have one.")
-    return target, weights, offset
+    return weights, offset
 
 
 def known_outcomes(

@@ -11,10 +11,13 @@ from oddsmith.encoding.known import known_outcomes, outcome_columns
 from oddsmith.encoding.response import Outcomes, check_alignment, column_names, is_counts
 from oddsmith.encoding.statistics import Scan
 from oddsmith.encoding.usable import Weighting
+from oddsmith.model.reading import Reader
 from oddsmith.model.scoring import Scorer
 from oddsmith.notes import Note
-from oddsmith.partitions import single_threaded_blas
+from oddsmith.partitions import Partitioned, single_threaded_blas
 from oddsmith.solver.design import Design
+from oddsmith.tables.dataset import Dataset
+from oddsmith.tables.table import Batch
 
 
 class Observed(Struct, frozen=True):
@@ -32,6 +35,15 @@ def observed(
 ) -> Iterator[Observed]:
     """`target`, `weights` and `offset` are names or arrays, or None for what training had.
     `keep` names further columns to read."""
+    with with_outcomes(scorer, data, target, weights, offset, keep) as (outcomes, _, notes):
+        yield Observed(design_for(scorer, outcomes), outcomes, notes)
+
+
+@contextmanager
+def with_outcomes(
+    scorer: Scorer, data: Any, target: Any, weights: Any, offset: Any, keep: Sequence[str] = ()
+) -> Iterator[tuple[Outcomes, Weighting, list[Note]]]:
+    """Like `observed`, before any input is read."""
     target, weights, offset = outcome_columns(scorer.response, target, weights, offset)
     check_alignment(data, {"target": target, "weights": weights, "offset": offset})
     amounts = column_names(weights, offset, target if is_counts(target) else None)
@@ -41,16 +53,16 @@ def observed(
     ):
         notes: list[Note] = []
         rows = Weighting(dataset, weights, offset, or_one=True)
-        outcomes = known_outcomes(dataset, rows, scorer.response, target, notes)
-        yield Observed(design_for(scorer, outcomes), outcomes, notes)
+        yield known_outcomes(dataset, rows, scorer.response, target, notes), rows, notes
+
+
+def typed_batches(reader: Reader, data: Dataset) -> Partitioned[Batch]:
+    """The rows that are used, with the inputs in their training types."""
+    return data.tables.spread(lambda table: reader.batches(reader.as_trained(table, reader.needed)))
 
 
 def design_for(scorer: Scorer, outcomes: Outcomes) -> Design:
-    scans = outcomes.data.tables.spread(
-        lambda table: scorer.batches(scorer.as_trained(table, scorer.needed))
-    )
-    design = design_of(
-        scorer.encoding, scans.map(Scan), outcomes, outcomes.data.is_costly, are_new=True
-    )
+    scans = typed_batches(scorer, outcomes.data).map(Scan)
+    design = design_of(scorer.encoding, scans, outcomes, outcomes.data.is_costly, are_new=True)
     scorer.warn_of(design.parts.reduce(lambda part: part.unseen), scorer.needed)
     return design

@@ -90,8 +90,12 @@ class Block(Struct, frozen=True):
 
     def times(self, vector: Floats) -> Floats:
         """design @ vector"""
-        reference, logit = self.logits(vector[None], with_offset=False)
-        return logit - reference
+        return self.products(vector[None])[0]
+
+    def products(self, vectors: Floats) -> Floats:
+        """vectors @ design.T"""
+        logits = self.logits(vectors, with_offset=False)
+        return logits[1:] - logits[0]
 
     def residuals(self, vector: Floats) -> Floats:
         """For least squares, where the offset is minus the target."""
@@ -107,10 +111,16 @@ class Block(Struct, frozen=True):
         return self._sweep(LOSS, weights, True)[0]
 
     def add_gradient(
-        self, weights: Floats, out: Floats, probabilities: Floats = _NOTHING
+        self,
+        weights: Floats,
+        out: Floats,
+        probabilities: Floats = _NOTHING,
+        residuals: Floats = _NOTHING,
     ) -> tuple[float, float]:
-        """Add the loss's gradient to `out`. Return the loss, and the worst row's shortfall."""
-        residuals = _NOTHING if self.sparse is None else np.empty((len(weights), len(self.codes)))
+        """Add the loss's gradient to `out`. Return the loss, and the worst row's shortfall.
+        `residuals` takes the expected less the observed counts, without the reference's."""
+        if self.sparse is not None and residuals is _NOTHING:
+            residuals = np.empty((len(weights), len(self.codes)))
         return self._sweep(GRADIENT, weights, True, probabilities, residuals, out)
 
     def add_transposed(self, values: Floats, out: Floats) -> None:

@@ -13,7 +13,7 @@ from oddsmith.native import Floats, Indices
 from oddsmith.solver import kernels
 from oddsmith.solver.blocks import Block, Layout
 from oddsmith.solver.packing import packing_for
-from oddsmith.solver.products import add_products
+from oddsmith.solver.products import _FEW_NUMBERS, add_products
 
 
 @lru_cache(maxsize=8)
@@ -52,10 +52,15 @@ class Gram:
             own += added
         return self
 
-    def add(self, block: Block, factors: Floats, amounts: Floats) -> None:
-        """The pair (k, m) weights the rows by amounts * factors[k] * factors[m], none negative."""
+    def add(self, block: Block, factors: Floats, amounts: Floats, signed: bool = False) -> None:
+        """The pair (k, m) weights the rows by amounts * factors[k] * factors[m]. None of these is
+        negative, unless they are `signed`."""
         layout, numbers = self.layout, block.numbers()
-        add_products(numbers, factors, amounts, self.pairs, self.dense)
+        if signed and len(numbers) > _FEW_NUMBERS:  # `add_products` would take their roots.
+            for (k, m), total in zip(self.pairs.tolist(), self.dense, strict=True):
+                total += (numbers * (amounts * factors[k] * factors[m])) @ numbers.T
+        else:
+            add_products(numbers, factors, amounts, self.pairs, self.dense)
         if not self.others:
             return
         codes = block.codes if self.packing is None else self.packing.codes(block.codes)

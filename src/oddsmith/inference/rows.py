@@ -1,0 +1,271 @@
+"""Passes over a table's rows, one for one, in a model's encoding.
+
+A `Design` lists a row of counts once for each class. Residuals, clusters and averages need the
+row whole, and need only one pass, so nothing is encoded ahead of it.
+"""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from operator import or_
+from typing import Any, NamedTuple, TypeAlias, TypeVar
+
+import numpy as np
+from msgspec import Struct
+from msgspec.structs import replace
+
+from oddsmith.encoding.known import known_outcomes, weighting_columns
+from oddsmith.encoding.replay import EncodedBatch, Encoder
+from oddsmith.encoding.response import Outcomes, check_alignment, column_names, is_counts
+from oddsmith.encoding.statistics import Scan
+from oddsmith.encoding.usable import Weighting
+from oddsmith.errors import DataError
+from oddsmith.model.model import Model
+from oddsmith.model.observed import typed_batches, with_outcomes
+from oddsmith.model.reading import Reader
+from oddsmith.model.unseen import Unseen
+from oddsmith.native import Floats
+from oddsmith.partitions import Partitioned, Partitions, single_threaded_blas, split
+from oddsmith.solver.blocks import Block
+from oddsmith.solver.dense import Dense
+from oddsmith.tables.dataset import Dataset
+from oddsmith.tables.needs import Needs
+from oddsmith.tables.table import Batch, Table
+
+Result = TypeVar("Result")
+#: What a pass adds up, item by item. An item can be such a list itself.
+Sums: TypeAlias = list[Any]
+
+_CELLS_BY_PAIR = 2_000_000
+
+
+class Given(NamedTuple):
+    """Names or arrays, or None for what training had."""
+
+    target: Any
+    weights: Any
+    offset: Any
+
+
+class Run(Struct, frozen=True):
+    """A block whose amounts say how often each row is repeated."""
+
+    block: Block
+    #: (classes, rows), for one repeat. None if the block's labels are the outcomes.
+    counts: Floats | None
+
+    def observed(self, n_classes: int) -> Floats:
+        if self.counts is not None:
+            return self.counts
+        return 1.0 * (self.block.labels == np.arange(n_classes)[:, None])
+
+    def log_probabilities(self, weights: Floats) -> Floats:
+        logits = self.block.logits(weights)
+        return logits - np.log(np.exp(logits).sum(axis=0))
+
+    def scored(self, weights: Floats) -> tuple[float, Floats, Floats]:
+        """The loss, its gradient, and the expected less the observed counts of all the repeats."""
+        block, gradient = self.block, np.zeros(weights.shape)
+        if self.counts is None:
+            residuals = np.empty((len(weights), len(block)))
+            loss, _ = block.add_gradient(weights, gradient, residuals=residuals)
+            return loss, gradient, residuals
+        logs, counts = self.log_probabilities(weights), self.counts * block.amounts
+        residuals = np.ascontiguousarray(np.exp(logs[1:]) * counts.sum(axis=0) - counts[1:])
+        block.add_transposed(residuals, gradient)
+        return -float(np.vdot(counts, logs)), gradient, residuals
+
+
+class Share:
+    """The batches that one task works on."""
+
+    def __init__(
+        self, batches: Sequence[Batch], encoder: Encoder, n_classes: int, mixing: Floats | None
+    ) -> None:
+        self.batches, self._encoder, self._n_classes = batches, encoder, n_classes
+        self._mixing = mixing
+        self.unseen: Unseen = Counter()
+
+    def runs(self, in_place: bool = False) -> Iterator[Run]:
+        """`in_place` leaves a matrix of numbers where it lies, and so unchecked."""
+        for batch in self.batches:
+            attached, encoder = batch.table.attached, self._encoder
+            part = EncodedBatch(encoder, Scan(batch), attached.get("offset"), self._n_classes, True)
+            part.block_rows = min(part.block_rows, 1 + _CELLS_BY_PAIR // self._n_classes**2)
+            part.amounts, counts, start = batch.weights(), None, 0
+            if "labels" in attached:
+                part.labels = batch.select(attached["labels"])
+            elif "repeats" in attached:
+                part.amounts = np.ascontiguousarray(batch.select(attached["repeats"]))
+                counts = np.divide(batch.select(attached["counts"]).T, part.amounts, order="C")
+            dense = part.dense()
+            if in_place and batch.kept is None and not encoder.pairs:
+                dense = dense.as_matrix() if encoder.can_use_raw_numbers() else dense
+            for block in part.blocks(dense, loaded=not dense.matrix[0]):
+                own = slice(start, start := start + len(block))
+                yield Run(mixed(block, self._mixing), None if counts is None else counts[:, own])
+            part.check_numbers(batch, dense)
+            self.unseen.update(part.unseen)
+
+
+def mixed(block: Block, mixing: Floats | None) -> Block:
+    if mixing is None:
+        return block
+    return replace(block, dense=Dense.of(mixing @ block.numbers()), start=0)
+
+
+def added(some: Sums | None, others: Sums) -> Sums:
+    """In place."""
+    if some is None:
+        return others
+    for position, other in enumerate(others):
+        if isinstance(other, list):
+            added(some[position], other)
+        else:
+            some[position] += other
+    return some
+
+
+class Rows(Struct, frozen=True):
+    reader: Reader
+    data: Dataset
+    n_classes: int
+    #: Recombines the dense slots as they are read.
+    mixing: Floats | None = None
+    #: Whether to warn of values that training never saw.
+    may_be_new: bool = True
+
+    def sum(self, function: Callable[[Run], Sums]) -> Sums:
+        def total(share: Share) -> Sums:
+            sums = None
+            for run in share.runs():
+                sums = added(sums, function(run))
+            assert sums is not None
+            return sums
+
+        return self.sum_shares(total)
+
+    def sum_shares(self, function: Callable[[Share], Sums]) -> Sums:
+        work = self._task(function)
+        sums, unseen = self._shares(None).reduce(
+            work, lambda a, b: (added(a[0], b[0]), a[1] + b[1])
+        )
+        self._warn_of(unseen)
+        return sums
+
+    def results(
+        self, function: Callable[[Share], Result], most_shares: int | None = None
+    ) -> Iterator[Result]:
+        """In the order of the rows. `most_shares` holds only for rows in memory."""
+        unseen: Unseen = Counter()
+        for result, own in self._shares(most_shares).results(self._task(function)):
+            unseen.update(own)
+            yield result
+        self._warn_of(unseen)
+
+    def _shares(self, most: int | None) -> Partitioned[Sequence[Batch]]:
+        batches = typed_batches(self.reader, self.data)
+        if not isinstance(batches, Partitions):
+            return batches.map(lambda batch: [batch])
+        runs = split(len(batches.parts), most or len(batches.parts))
+        return Partitions([batches.parts[run.start : run.stop] for run in runs])
+
+    def _task(
+        self, function: Callable[[Share], Result]
+    ) -> Callable[[Sequence[Batch]], tuple[Result, Unseen]]:
+        encoder, n_classes, mixing = self.reader.encoder, self.n_classes, self.mixing
+
+        def work(batches: Sequence[Batch]) -> tuple[Result, Unseen]:
+            share = Share(batches, encoder, n_classes, mixing)
+            # An infinite input is refused, but only once its batch has been read.
+            with np.errstate(all="ignore"):
+                return function(share), share.unseen
+
+        return work
+
+    def _warn_of(self, unseen: Unseen) -> None:
+        if self.may_be_new:
+            self.reader.warn_of(unseen, self.reader.needed)
+
+
+@contextmanager
+def observed_rows(
+    model: Model, data: Any, given: Given, keep: Sequence[str] = ()
+) -> Iterator[tuple[Rows, Outcomes]]:
+    with with_outcomes(model.scorer, data, *given, keep) as (outcomes, weighting, _):
+
+        def with_repeats(table: Table) -> Table:
+            repeats = weighting.with_weights(replace(table, weights=None)).weights
+            repeats = np.ones(table.n_rows) if repeats is None else repeats
+            return replace(table, attached={**table.attached, "repeats": repeats})
+
+        dataset = outcomes.data
+        if model.response_type != "labels":
+            dataset = dataset.choosing(dataset.tables.map(with_repeats), False)
+        yield Rows(model.scorer, dataset, model.n_classes), outcomes
+
+
+class _TermReader(Reader):
+    """Reads the columns of every term, and the target's if they are there."""
+
+    is_strict = True
+
+    def __init__(self, model: Model, optional: list[str]) -> None:
+        estimate, self.optional = model.estimate, optional
+        self.encoding, self.tables = model.encoding, model.encoding.nested
+        self.needed = model.encoding.columns_of([*estimate.active, *estimate.terms])
+        self.encoder = model.scorer.encoder
+
+    def needs(self, keep: Sequence[str] = (), amounts: Sequence[Any] = ()) -> Needs:
+        needs = super().needs(keep, amounts)
+        return replace(needs, required=[n for n in needs.required if n not in self.optional])
+
+
+@contextmanager
+def input_rows(model: Model, data: Any, given: Given, with_offset: bool = True) -> Iterator[Rows]:
+    """The amounts are cases. No target is needed, but one that is there has its say, as in
+    training: a row without it is left out, and a row of counts stands for its trials."""
+    response = model.response
+    plain = response if with_offset else replace(response, offset=None, has_offset=False)
+    weights, offset = weighting_columns(plain, given.weights, given.offset)
+    target = response.as_target() if given.target is None else given.target
+    check_alignment(data, {"target": target, "weights": weights, "offset": offset})
+    named = column_names(target)
+    reader = _TermReader(model, named if given.target is None else [])
+    amounts = column_names(weights, offset, target if is_counts(target) else None)
+    with single_threaded_blas, reader.opened(data, named, amounts) as dataset:
+        weighting = Weighting(dataset, weights, offset, or_one=True)
+        if given.target is not None or _has_values(dataset, named):
+            dataset = known_outcomes(dataset, weighting, response, target, []).data
+        else:
+            dataset = _weighted(dataset, weighting, _trials_in(dataset, model))
+        yield Rows(reader, dataset, model.n_classes)
+
+
+def _has_values(data: Dataset, names: list[str]) -> bool:
+    found = [data.head.find(name) for name in names]
+    if not found or None in found:
+        return False
+    return data.reduce(lambda table: table.columns[str(found[0])].has_values(), or_)
+
+
+def _trials_in(data: Dataset, model: Model) -> Weighting:
+    names = model.response.columns[1:] if model.response_type == "trials" else ()
+    return Weighting(data, names[0] if _has_values(data, list(names)) else None, None)
+
+
+def _weighted(data: Dataset, weighting: Weighting, trials: Weighting) -> Dataset:
+    def chosen(table: Table) -> Table:
+        each = trials.usable(trials.with_weights(table), None)[0].weights
+        table = weighting.usable(weighting.with_weights(table), None, each)[0]
+        if each is None:
+            return table
+        return replace(table, weights=each if table.weights is None else each * table.weights)
+
+    data = data.choosing(data.tables.map(chosen), True)
+    if not data.reduce(lambda table: table.n_used):
+        raise DataError(
+            f"There is no row to use in {data.head.source}. Pass at least one row whose weight is "
+            "above zero."
+        )
+    return data
