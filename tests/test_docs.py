@@ -24,6 +24,7 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
         ("docs/merging.md", "churn", "merged from parts"),
         ("docs/sklearn.md", "churn", "the odds of 'yes' against 'no'"),
         ("docs/evaluation.md", "churn", "Population stability for 'churn'"),
+        ("docs/inference.md", "churn", "Standard errors are robust"),
         ("docs/mining.md", "tutorials", "3,500 fitted, 1,500 held out"),
         ("docs/columns.md", "tutorials", "Products(Helmet).Quantity=existing"),
     ],

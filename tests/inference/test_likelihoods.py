@@ -93,6 +93,25 @@ def test_separated_rows_get_penalised_tests_and_lopsided_limits(classes):
         inference.compare(smaller, model)
 
 
+def test_a_limit_that_lies_far_inside_the_wald_interval():
+    """The state's rows are decided by x, so the likelihood is flat, and then falls steeply."""
+    random = np.random.default_rng(0)
+    x = random.normal(size=100)
+    frame = pl.DataFrame(
+        {
+            "x": np.r_[x, -9, 9],
+            "rare": np.r_[0 * x, 1, 1],
+            "y": np.r_[draw_labels(random, 2 * x), 0, 1],
+        }
+    )
+    model = oddsmith.fit(frame, "y", method="ml")
+    limits = inference.profile_intervals(model, frame, terms="rare").row(0)[3:5]
+    assert limits[1] - limits[0] < model.standard_errors[0, 2] / 10
+    for limit in limits:
+        held = oddsmith.fit(frame.drop("rare"), "y", offset=limit * frame["rare"])
+        assert 2 * (model.log_likelihood - held.log_likelihood) == pytest.approx(chi2.ppf(0.95, 1))
+
+
 def test_a_large_table_with_strong_effects():
     random = np.random.default_rng(0)
     inputs = random.normal(size=(60_000, 3))

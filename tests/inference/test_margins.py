@@ -145,6 +145,18 @@ def test_a_nested_table_gives_what_its_columns_would(value, at):
     )
 
 
+def test_an_item_that_every_case_has_is_measured_from_one_of_its_states():
+    cases, _ = orders()
+    flat = cases.with_columns(size=np.random.default_rng(0).choice(list("SML"), 500))
+    nested = with_lists(cases, flat.with_columns(item=pl.lit("p")), "size").drop("order")
+    model = oddsmith.fit(nested, "y", columns={"items": Nested(key="item", values=["size"])})
+    expected = oddsmith.fit(flat, "y", inputs=["region", "size"], reference={"size": "S"})
+    assert_frame_equal(
+        inference.marginal_effects(model, nested)[:, 3:],
+        inference.marginal_effects(expected, flat)[:, 3:],
+    )
+
+
 def test_a_sparse_matrix_gives_what_the_dense_one_does():
     random = np.random.default_rng(2)
     inputs = random.normal(size=(900, 6)) * (random.random((900, 6)) < [1, *[0.1] * 5])

@@ -136,6 +136,20 @@ def test_files_larger_than_memory(tmp_path, monkeypatch, suffix, target):
         assert_frame_equal(found, own, rel_tol=1e-6, abs_tol=1e-13)
 
 
+def test_every_pass_can_be_sent_to_another_process():
+    import dask.dataframe as dd
+    from distributed import Client
+
+    frame = customers(nulls=True).with_columns(firm=pl.int_range(600) % 90, w=pl.int_range(600) % 3)
+    inputs, pairs = ["age", "plan", "region"], [("age", "plan")]
+    model = oddsmith.fit(frame, Counts("y", "w"), inputs=inputs, interactions=pairs)
+    loopback = dict.fromkeys(["dashboard_address", "worker_dashboard_address"], "127.0.0.1:0")
+    with Client(n_workers=1, threads_per_worker=1, host="127.0.0.1", **loopback):
+        found = everything(model, dd.from_pandas(frame.to_pandas(), npartitions=2))
+    for own, expected in zip(found, everything(model, frame), strict=True):
+        assert_frame_equal(own, expected, rel_tol=1e-6)
+
+
 def test_the_number_of_threads_changes_no_bit(monkeypatch):
     frame = customers(20_000).with_columns(firm=pl.int_range(pl.len()) % 500)
     model, found = oddsmith.fit(frame, "y", columns={"firm": "ignore"}), []

@@ -12,7 +12,7 @@ from support import customers, dense_design, draw_labels
 
 import oddsmith
 from oddsmith import DataError, OddsmithWarning, inference
-from oddsmith.inference import clusters
+from oddsmith.inference import clusters, sandwich
 
 
 def assert_same_covariance(actual, expected, tolerance=1e-6):
@@ -49,6 +49,20 @@ def test_arrays_agree_with_statsmodels(classes, width, order):
     assert_same_covariance(
         inference.robust_covariance(model, inputs, groups, target=y), plain * 200 / 199
     )
+
+
+@pytest.mark.parametrize(("width", "order", "centre"), [(23, "C", 2), (24, "F", 2), (17, "C", 900)])
+def test_the_kernel_for_many_numbers(width, order, centre, monkeypatch):
+    random = np.random.default_rng(0)
+    inputs = np.asarray(random.normal(centre, 1, (17_001, width)), order=order)
+    given = {
+        "target": draw_labels(random, inputs[:, 0] - centre),
+        "weights": random.integers(1, 4, 17_001),
+    }
+    model = oddsmith.fit(inputs, **given)
+    expected = inference.robust_covariance(model, inputs, **given)
+    monkeypatch.setattr(sandwich, "CELLS_WORTH_COMPILING", 0)
+    assert_same_covariance(inference.robust_covariance(model, inputs, **given), expected, 1e-11)
 
 
 def test_successes_of_trials_agree_with_statsmodels(named):

@@ -134,11 +134,11 @@ def _errors(model: Model, effects: Effects, classes: list[int]) -> Floats:
     slopes = effects.slopes.reshape(-1, effects.slopes.shape[2]) @ model.scorer.to_slots
     slopes = slopes.reshape(count, -1, slopes.shape[1])
     first, second = class_pairs(model.n_classes).T
-    signs = np.eye(model.n_classes)[:, first] - np.eye(model.n_classes)[:, second]
-    variances = []
+    identity, variances = np.eye(model.n_classes), []
     for k in classes:
-        pairs = np.flatnonzero(signs[k])
-        gradients = ((signs[1:, pairs] * signs[k, pairs]) @ slopes[:, pairs]).reshape(count, -1)
+        pairs = np.flatnonzero((first == k) | (second == k))
+        signs = identity[:, first[pairs]] - identity[:, second[pairs]]
+        gradients = ((signs[1:] * signs[k]) @ slopes[:, pairs]).reshape(count, -1)
         variances.append((gradients @ model.matrices.covariance * gradients).sum(axis=1))
     return np.sqrt(np.maximum(variances, 0)).T
 

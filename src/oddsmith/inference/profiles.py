@@ -9,7 +9,7 @@ import polars as pl
 
 from oddsmith import progress
 from oddsmith.errors import ConvergenceError, DataError
-from oddsmith.inference.constrained import Peak
+from oddsmith.inference.constrained import Held, Peak
 from oddsmith.inference.rows import Given
 from oddsmith.inference.training import training_rows
 from oddsmith.inference.validity import check_model, refuse, why_no_likelihood
@@ -18,7 +18,10 @@ from oddsmith.native import Floats
 from oddsmith.notes import names, quoted
 
 _PURPOSE = "A profile interval"
-_MOST_FITS = 80
+_MOST_FITS = 200
+#: How much worse than the last fit a start may be. Further out, rows have no curvature left.
+_STRIDE = 20.0
+_NEARLY_QUADRATIC = 0.05
 #: In z. A last secant step from this close leaves next to nothing.
 _CLOSE = 1e-6
 
@@ -91,19 +94,31 @@ def _reach(peak: Peak, combination: Floats, z: float, name: str) -> float:
 
     That root is nearly linear in the rise, so the secant method needs few fits.
     """
-    direction = peak.covariance @ combination
-    error = math.sqrt(direction @ combination)
-    direction /= error  # It raises the combination by one standard error.
+    error = math.sqrt(combination @ peak.covariance @ combination)
+    unit = combination / error
+    direction = peak.covariance @ unit  # It raises the combination by one standard error.
     inside, outside = 0.0, math.inf
     before, root_before, position, rise = 0.0, 0.0, peak.position, z
     for _ in range(_MOST_FITS):
         start = position + (rise - before) * direction
-        held = peak.held(combination[None] / error, [start], name)
+        held = peak.held(unit[None], start, root_before**2 + z**2 + _STRIDE)
+        if held is None:
+            rise = (before + rise) / 2
+            if abs(rise - before) < 1e-12 * rise:
+                break
+            continue
+        close = max(_CLOSE, peak.noise / z)
+        is_found = abs(math.sqrt(held.statistic) - z) < close or outside - inside < 1e-9 * rise
+        if is_found and (better := _higher_maximum(peak, unit, rise, held)):
+            # No secant runs from one maximum to another, so the search sets out afresh.
+            before, root_before, position = rise, math.sqrt(better.statistic), better.position
+            inside, outside, direction, rise = rise, math.inf, peak.covariance @ unit, 1.01 * rise
+            continue
         root = math.sqrt(held.statistic)
         inside, outside = (rise, outside) if root < z else (inside, rise)
         slope = (root - root_before) / (rise - before)
         guess = rise + (z - root) / slope if slope > 0 else math.inf
-        if abs(root - z) < max(_CLOSE, peak.noise / z) or outside - inside < 1e-9 * rise:
+        if is_found:
             return error * (guess if inside <= guess <= min(outside, 2 * rise) else rise)
         if not inside < guess < min(outside, 2 * rise):
             guess = min((inside + outside) / 2, 2 * rise)
@@ -111,5 +126,18 @@ def _reach(peak: Peak, combination: Floats, z: float, name: str) -> float:
         before, root_before, position, rise = rise, root, held.position, guess
     raise ConvergenceError(
         f"The likelihood is too flat in {name} for a limit to be found. Leave it out of `terms`, "
-        "or fit with method='firth'."
+        "or fit with method='firth'. Any weights must be frequencies, not shares."
     )
+
+
+def _higher_maximum(peak: Peak, unit: Floats, rise: float, held: Held) -> Held | None:
+    """Far from quadratic, Firth's likelihood can have several maxima, and the one that was followed
+    from the estimate may have fallen behind another."""
+    if not peak.problem.firth or abs(math.sqrt(held.statistic) / rise - 1) < _NEARLY_QUADRATIC:
+        return None
+    direction = peak.covariance @ unit
+    shrunk = (share * peak.position for share in (1.0, 0.5, 0.0))
+    starts = (own + direction * (unit @ (held.position - own)) for own in shrunk)
+    others = filter(None, (peak.held(unit[None], start) for start in starts))
+    best = min(others, key=lambda own: own.statistic, default=held)
+    return best if best.statistic < held.statistic - 1e-4 else None

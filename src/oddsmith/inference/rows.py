@@ -115,12 +115,13 @@ def mixed(block: Block, mixing: Floats | None) -> Block:
 
 
 def added(some: Sums | None, others: Sums) -> Sums:
-    """In place."""
     if some is None:
         return others
     for position, other in enumerate(others):
         if isinstance(other, list):
             added(some[position], other)
+        elif isinstance(other, np.ndarray):  # One that came from a cluster is read-only.
+            some[position] = some[position] + other
         else:
             some[position] += other
     return some
@@ -211,10 +212,8 @@ class _TermReader(Reader):
     is_strict = True
 
     def __init__(self, model: Model, optional: list[str]) -> None:
-        estimate, self.optional = model.estimate, optional
-        self.encoding, self.tables = model.encoding, model.encoding.nested
-        self.needed = model.encoding.columns_of([*estimate.active, *estimate.terms])
-        self.encoder = model.scorer.encoder
+        slots, self.optional = [*model.estimate.active, *model.estimate.terms], optional
+        super().__init__(model.encoding, model.encoding.columns_of(slots))
 
     def needs(self, keep: Sequence[str] = (), amounts: Sequence[Any] = ()) -> Needs:
         needs = super().needs(keep, amounts)

@@ -21,6 +21,7 @@ from oddsmith.solver.gram import Gram
 from oddsmith.solver.likelihood import from_pairs
 
 _PURPOSE = "A robust covariance"
+CELLS_WORTH_COMPILING, _MANY_NUMBERS = 4_000_000, 16
 
 
 def robust_covariance(
@@ -100,7 +101,8 @@ def _sandwich(
         if units <= 1 + 1e-9:
             raise DataError(
                 f"The weights add up to {units:g}, but they are frequencies, and a robust "
-                "covariance needs several cases. For sampling weights, pass a row number as `cluster`."
+                "covariance needs several cases. For sampling weights, pass a row number as "
+                "`cluster`."
             )
         _warn_of_separation(model)
         bread = training.covariance
@@ -113,16 +115,22 @@ def _row_sums(training: Training) -> Sums:
     """The loss, its gradient, the sum of squares of the rows' gradients, and how many rows."""
     weights, layout = training.weights, training.model.encoding.layout
     classes = len(weights) + 1
+    is_large = training.model.n_rows * layout.n_dense > CELLS_WORTH_COMPILING
+    in_place = is_large and classes == 2 and layout.n_slots == layout.n_dense > _MANY_NUMBERS
 
     def total(share: Share) -> Sums:
         loss, gradient, gram, count = 0.0, np.zeros(weights.shape), Gram(layout, classes), 0.0
-        for run in share.runs():
+        for run in share.runs(in_place):
             more, slope, residuals = run.scored(weights)
             repeats = run.block.amounts
             loss, gradient, count = loss + more, gradient + slope, count + repeats.sum()
             # Residuals add up to zero over the classes, so rr' is a sum over pairs of classes
             # with the weights -r_k * r_m. Two classes have the one weight r * r.
-            if classes == 2:
+            if in_place:
+                from oddsmith.solver.squares import squares
+
+                gram.dense[0] += squares(run.block, residuals[0] / np.sqrt(repeats))
+            elif classes == 2:
                 gram.add(run.block, np.concatenate([residuals, residuals]), 1 / repeats)
             else:
                 factors = np.vstack([-residuals.sum(axis=0), residuals])

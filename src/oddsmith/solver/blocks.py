@@ -78,6 +78,14 @@ class Block(Struct, frozen=True):
         """(dense slots, rows)"""
         return self.dense.values(self.start, self.start + len(self.codes))
 
+    def in_place(self) -> tuple[int, int, int, Floats]:
+        """For numbers that are one matrix: the address of the block's first, the strides between
+        rows and between columns, and the shift that each column still needs."""
+        address, down, across = self.dense.matrix
+        assert address
+        shifts = np.ascontiguousarray(self.dense.recipes[:, 1])
+        return address + 8 * self.start * down, down, across, shifts
+
     def logits(self, weights: Floats, with_offset: bool = True) -> Floats:
         """(classes, rows), shifted so that each row's largest is zero."""
         logits = np.empty((len(weights) + 1, len(self.codes)))

@@ -27,11 +27,7 @@ def _sparse_part(block: Block) -> tuple[Indices, Slots, Floats, int]:
 def add_by_group(block: Block, groups: Indices, factors: Floats, out: Floats) -> None:
     """out[groups[i]] += kron(factors[:, i], row i), unless that group is negative. The block's
     numbers must be one matrix."""
-    address, down, across = block.dense.matrix
-    assert address
-    shifts = np.ascontiguousarray(block.dense.recipes[:, 1])
-    numbers = address + 8 * block.start * down, down, across, shifts
-    _add_by_group(*numbers, block.codes, *_sparse_part(block), groups, factors, out)
+    _add_by_group(*block.in_place(), block.codes, *_sparse_part(block), groups, factors, out)
 
 
 @kernel(*[types.intp] * 3, _VECTOR, _CODES, *_SPARSE, _INDICES, _MATRIX, _OUT, regroup=True)
