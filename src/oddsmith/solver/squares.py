@@ -13,12 +13,12 @@ from numba.core import cgutils, codegen
 from numba.extending import intrinsic
 
 from oddsmith.native import Floats, kernel, reads, writes
-from oddsmith.native.instructions import pointer_to, row_of
+from oddsmith.native.instructions import pointer_to, prefetch, row_of
 from oddsmith.solver.blocks import Block
 
 #: A patch of the sums, as large as the registers can hold.
 _WIDTH, _HEIGHT = 8, 8 if "+avx512f" in codegen.get_host_cpu_features() else 4
-_TILE_ROWS = 48
+_TILE_ROWS, _LINES_AHEAD = 48, 12
 
 
 def squares(block: Block, roots: Floats) -> Floats:
@@ -86,7 +86,13 @@ def _add_squares(
             else:
                 for j in range(n_numbers):
                     scaled[j + 1] = root * (numbers[j * across] + shift[j])
+        # Memory is idle during the products, so each patch asks for a share of the next block.
+        coming = address + 8 * (len(roots) + first) * down
+        end = coming + 8 * count * down if across == 1 else coming
         for j in range(0, n_numbers + 1, _HEIGHT):
             for m in range(0, j + 1, _WIDTH):
+                for _ in range(min(_LINES_AHEAD, (end - coming) // 64)):
+                    prefetch(coming)
+                    coming += 64
                 patch = row_of(out, j, m)
                 _add_patch(row_of(tile, 0, j), row_of(tile, 0, m), patch, len(out), count)
