@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test check benchmark benchmark-mining benchmark-scale
+.PHONY: demo test check benchmark
 
 demo: $(VENV)/has-base
 	mkdir -p build/demo
@@ -23,11 +23,8 @@ check: $(VENV)/has-dev
 benchmark: $(VENV)/has-benchmark
 	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python benchmarks/run.py $(WORKLOADS)
 
-benchmark-mining: $(VENV)/has-benchmark
-	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python benchmarks/mining.py $(JOBS)
-
-benchmark-scale: $(VENV)/has-benchmark
-	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python benchmarks/scale.py $(JOBS)
+benchmark-%: $(VENV)/has-benchmark
+	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python benchmarks/$*.py $(JOBS)
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
@@ -35,3 +32,4 @@ $(BIN)/python:
 $(VENV)/has-%: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable ".$(if $(filter-out base,$*),[$*])"
 	touch $@
+.PRECIOUS: $(VENV)/has-%

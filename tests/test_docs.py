@@ -25,6 +25,7 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
         ("docs/sklearn.md", "churn", "the odds of 'yes' against 'no'"),
         ("docs/evaluation.md", "churn", "Population stability for 'churn'"),
         ("docs/inference.md", "churn", "Standard errors are robust"),
+        ("docs/penalties.md", "churn", "An elastic-net penalty"),
         ("docs/mining.md", "tutorials", "3,500 fitted, 1,500 held out"),
         ("docs/columns.md", "tutorials", "Products(Helmet).Quantity=existing"),
     ],

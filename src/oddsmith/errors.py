@@ -16,6 +16,12 @@ class DataError(OddsmithError, ValueError):
     """The table, or an argument that describes it, cannot be used as it is."""
 
 
+class AbsentColumnError(DataError):
+    """A table lacks these `columns`."""
+
+    columns: tuple[str, ...] = ()
+
+
 class LimitError(DataError):
     """The input is past a stated limit."""
 

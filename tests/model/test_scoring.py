@@ -102,6 +102,11 @@ def test_limits_are_the_delta_method_on_each_class_against_the_rest(classes):
         model.predict_interval(frame, 95)
 
 
+def test_prediction_error_of_rows_that_lack_the_weights_of_training():
+    model = oddsmith.fit(FRAME.with_columns(w=2), "y", weights="w")
+    assert model.prediction_error(FRAME) == pytest.approx(MODEL.prediction_error(FRAME))
+
+
 def test_prediction_error_of_labels_and_of_counts():
     squares = ((MODEL.predict_proba(FRAME) - one_hot(FRAME["y"])) ** 2).mean(axis=1)
     assert MODEL.prediction_error(FRAME) == pytest.approx(squares.mean())

@@ -16,11 +16,11 @@ from oddsmith.encoding.items import ItemCoder
 from oddsmith.encoding.response import by_chunk, check_alignment
 from oddsmith.encoding.spellings import Matcher, plain
 from oddsmith.encoding.usable import Weighting
-from oddsmith.errors import DataError
+from oddsmith.errors import AbsentColumnError, DataError
 from oddsmith.evaluation.arithmetic import TIE, checked_count, grouped, probability_of
 from oddsmith.evaluation.predictions import log_odds_of, position_of, unless_ones
 from oddsmith.evaluation.shifts import Binned, Stability
-from oddsmith.evaluation.subjects import Classes, MinedTarget, is_absence, subject_of
+from oddsmith.evaluation.subjects import Classes, MinedTarget, subject_of
 from oddsmith.mining.attributes import as_target
 from oddsmith.mining.model import MiningModel
 from oddsmith.model.model import Model
@@ -112,8 +112,8 @@ def _side(
         trained = subject.response.weights if weights is None else None
     try:
         dataset = stack.enter_context(reader.opened(data, amounts=[weights, offset, trained]))
-    except DataError as error:
-        if not is_absence(error, trained):
+    except AbsentColumnError as error:
+        if trained not in error.columns:
             raise
         dataset = stack.enter_context(reader.opened(data, amounts=[offset]))
     if trained is not None and (weights := dataset.head.find(trained)) is None:

@@ -30,7 +30,7 @@ from oddsmith.evaluation.predictions import (
     Predictions,
     unless_ones,
 )
-from oddsmith.evaluation.subjects import Classes, MinedTarget, is_absence, subject_of
+from oddsmith.evaluation.subjects import Classes, MinedTarget, subject_of
 from oddsmith.mining.attributes import Observed
 from oddsmith.mining.model import MiningModel
 from oddsmith.model.accuracy import refuse_existence
@@ -84,16 +84,8 @@ def _mask_as_weights(table: Table, weights: Any) -> tuple[Table, Floats]:
 
 def _of_model(model: Model, data: Any, target: Any, weights: Any, offset: Any) -> ClassPredictions:
     refuse_existence(model.response)
-    try:
-        with observed(model.scorer, data, target, weights, offset) as rows:
-            found = predictions_on(model, rows.design, rows.outcomes)
-    except DataError as error:
-        if weights is None and is_absence(error, model.response.weights):
-            raise DataError(
-                f"{error} The model was fitted with those weights. Name others with `weights=`, "
-                "or pass `weights=1` (--unweighted) if each row counts once."
-            ) from None
-        raise
+    with observed(model.scorer, data, target, weights, offset) as rows:
+        found = predictions_on(model, rows.design, rows.outcomes)
     found = replace(found, notes=(*rows.notes, *found.notes))
     if not math.isclose(total := rows.design.total, model.n_cases, rel_tol=1e-9):
         return found

@@ -87,11 +87,6 @@ class _Collector:
             self.blocks[rows.start] = column.centre + column.scale * block.times(weights[0])[None]
 
 
-def is_absence(error: DataError, name: str | None) -> bool:
-    """Whether a table lacks that column. A large source says so while it is being opened."""
-    return name is not None and str(error).startswith(f"There is no column {quoted(name)} ")
-
-
 def subject_of(model: Any, column: str | None, offset: Any) -> Model | MinedTarget:
     if isinstance(model, Model):
         name = model.response.target.name

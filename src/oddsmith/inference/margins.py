@@ -15,7 +15,7 @@ from oddsmith.inference.subjects import Products, Subject, subjects_of
 from oddsmith.inference.swaps import LARGEST_EFFECT, PlainStates
 from oddsmith.inference.terms import numbers
 from oddsmith.inference.validity import check_choice, check_model, why_no_errors
-from oddsmith.model.model import Model, _quantile
+from oddsmith.model.model import Model, normal_quantile
 from oddsmith.native import Floats
 from oddsmith.solver.gram import class_pairs
 
@@ -46,7 +46,7 @@ def marginal_effects(
     """
     check_model(model)
     check_choice("at", at, "rows", "means")
-    z, reason = _quantile(level), why_no_errors(model)
+    z, reason = normal_quantile(level), why_no_errors(model)
     if reason is None and model.matrices is None:
         reason = "this model was saved for scoring only. Use a file that was saved whole."
     subjects, products = subjects_of(model), Products(model.encoding)

@@ -13,7 +13,7 @@ from oddsmith.inference.constrained import Held, Peak
 from oddsmith.inference.rows import Given
 from oddsmith.inference.training import training_rows
 from oddsmith.inference.validity import check_model, refuse, why_no_likelihood
-from oddsmith.model.model import Model, _quantile
+from oddsmith.model.model import Model, normal_quantile
 from oddsmith.native import Floats
 from oddsmith.notes import names, quoted
 
@@ -50,7 +50,7 @@ def profile_intervals(
     """
     check_model(model)
     refuse(_PURPOSE, why_no_likelihood(model))
-    z, chosen, modelled = _quantile(level), _positions(model, terms), model.n_classes - 1
+    z, chosen, modelled = normal_quantile(level), _positions(model, terms), model.n_classes - 1
     rows, reaches = [], []
     with (
         progress.shown("Reading"),

@@ -21,7 +21,7 @@ from oddsmith.encoding.statistics import Scan
 from oddsmith.encoding.usable import Weighting
 from oddsmith.errors import DataError
 from oddsmith.model.model import Model
-from oddsmith.model.observed import typed_batches, with_outcomes
+from oddsmith.model.observed import explaining_weights, typed_batches, with_outcomes
 from oddsmith.model.reading import Reader
 from oddsmith.model.unseen import Unseen
 from oddsmith.native import Floats
@@ -232,7 +232,8 @@ def input_rows(model: Model, data: Any, given: Given, with_offset: bool = True) 
     named = column_names(target)
     reader = _TermReader(model, named if given.target is None else [])
     amounts = column_names(weights, offset, target if is_counts(target) else None)
-    with single_threaded_blas, reader.opened(data, named, amounts) as dataset:
+    explained = explaining_weights(response.weights if given.weights is None else None)
+    with single_threaded_blas, explained, reader.opened(data, named, amounts) as dataset:
         weighting = Weighting(dataset, weights, offset, or_one=True)
         if given.target is not None or _has_values(dataset, named):
             dataset = known_outcomes(dataset, weighting, response, target, []).data

@@ -124,8 +124,8 @@ def subjects_of(model: Model) -> list[Subject]:
 
 
 def _number(encoding: Encoding, column: NumberInput, reported: set[Atom]) -> Subject:
-    atoms = encoding.atoms[column.name]
-    own = [encoding.positions[atom,] for atom in atoms]
+    atoms = encoding.atoms_of(column.name)
+    own = [encoding.position_of((atom,)) for atom in atoms]
     number = (own[-1], atoms[-1].label) if atoms[-1] in reported else None
     if not column.has_missing:
         return Subject(column.name, own, number, [])

@@ -15,9 +15,11 @@ from oddsmith.tables.dataset import Dataset
 
 def squared_error(scorer: Scorer, data: Any, target: Any, weights: Any, offset: Any) -> float:
     refuse_existence(scorer.response)
-    target, weights, offset = outcome_columns(scorer.response, target, weights, offset)
     check_alignment(data, {"target": target, "weights": weights, "offset": offset})
-    table = scorer.read(data)
+    table, trained = scorer.read(data), scorer.response.weights
+    if weights is None:
+        weights = (trained and table.find(trained)) or 1
+    target, weights, offset = outcome_columns(scorer.response, target, weights, offset)
     rows = Weighting(Dataset.of(table), weights, None, or_one=True)
     known = known_outcomes(Dataset.of(table), rows, scorer.response, target, []).data.head
     used = slice(None) if known.keep is None else known.keep

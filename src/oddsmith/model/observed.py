@@ -11,6 +11,7 @@ from oddsmith.encoding.known import known_outcomes, outcome_columns
 from oddsmith.encoding.response import Outcomes, check_alignment, column_names, is_counts
 from oddsmith.encoding.statistics import Scan
 from oddsmith.encoding.usable import Weighting
+from oddsmith.errors import AbsentColumnError, DataError
 from oddsmith.model.reading import Reader
 from oddsmith.model.scoring import Scorer
 from oddsmith.notes import Note
@@ -44,16 +45,32 @@ def with_outcomes(
     scorer: Scorer, data: Any, target: Any, weights: Any, offset: Any, keep: Sequence[str] = ()
 ) -> Iterator[tuple[Outcomes, Weighting, list[Note]]]:
     """Like `observed`, before any input is read."""
+    trained = scorer.response.weights if weights is None else None
     target, weights, offset = outcome_columns(scorer.response, target, weights, offset)
     check_alignment(data, {"target": target, "weights": weights, "offset": offset})
     amounts = column_names(weights, offset, target if is_counts(target) else None)
     with (
         single_threaded_blas,
+        explaining_weights(trained),
         scorer.opened(data, [*column_names(target), *keep], amounts) as dataset,
     ):
         notes: list[Note] = []
         rows = Weighting(dataset, weights, offset, or_one=True)
         yield known_outcomes(dataset, rows, scorer.response, target, notes), rows, notes
+
+
+@contextmanager
+def explaining_weights(name: str | None) -> Iterator[None]:
+    """Say why a column is wanted that the caller never named."""
+    try:
+        yield
+    except AbsentColumnError as error:
+        if name not in error.columns:
+            raise
+        raise DataError(
+            f"{error} The model was fitted with those weights. Name others with `weights=`, or "
+            "pass `weights=1` (--unweighted) if each row counts once."
+        ) from None
 
 
 def typed_batches(reader: Reader, data: Dataset) -> Partitioned[Batch]:

@@ -13,7 +13,7 @@ from oddsmith.native import Floats, Indices
 from oddsmith.solver import kernels
 from oddsmith.solver.blocks import Block, Layout
 from oddsmith.solver.packing import packing_for
-from oddsmith.solver.products import _FEW_NUMBERS, add_products
+from oddsmith.solver.products import FEW_NUMBERS, add_products
 
 
 @lru_cache(maxsize=8)
@@ -56,7 +56,7 @@ class Gram:
         """The pair (k, m) weights the rows by amounts * factors[k] * factors[m]. None of these is
         negative, unless they are `signed`."""
         layout, numbers = self.layout, block.numbers()
-        if signed and len(numbers) > _FEW_NUMBERS:  # `add_products` would take their roots.
+        if signed and len(numbers) > FEW_NUMBERS:  # `add_products` would take their roots.
             for (k, m), total in zip(self.pairs.tolist(), self.dense, strict=True):
                 total += (numbers * (amounts * factors[k] * factors[m])) @ numbers.T
         else:

@@ -8,7 +8,7 @@ from oddsmith.native import Floats, Indices, kernel, reads, step, writes
 from oddsmith.native.blas import PLAIN, TRANSPOSED, gemm
 from oddsmith.native.instructions import address_of, row_of
 
-_FEW_NUMBERS, _FEW_PAIRS, _PAIRS_AT_ONCE = 48, 12, 512
+FEW_NUMBERS, _FEW_PAIRS, _PAIRS_AT_ONCE = 48, 12, 512
 _MATRIX, _OUT = reads("float64", 2), writes("float64", 2)
 _ARGUMENTS = _MATRIX, _MATRIX, reads("float64", 1), reads("intp", 2), _OUT
 
@@ -18,7 +18,7 @@ def add_products(
 ) -> None:
     """For each pair (k, m): out += (numbers * amounts * factors[k] * factors[m]) @ numbers.T"""
     size = len(numbers)
-    if size > _FEW_NUMBERS:
+    if size > FEW_NUMBERS:
         for (k, m), total in zip(pairs, out, strict=True):
             scaled = numbers * np.sqrt(amounts * factors[k] * factors[m])
             total += np.dot(scaled, scaled.T)

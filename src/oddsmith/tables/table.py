@@ -10,7 +10,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 from numpy.typing import NDArray
 
-from oddsmith.errors import DataError
+from oddsmith.errors import AbsentColumnError
 from oddsmith.native import Floats
 from oddsmith.notes import Note, names, quoted
 from oddsmith.partitions import MOST_ROWS, Partitions, row_ranges
@@ -73,11 +73,13 @@ class Table(Struct, frozen=True):
         found = {name: None if own != name and own in found else own for name, own in found.items()}
         if absent := [name for name, own in found.items() if own is None]:
             nearest = get_close_matches(absent[0], [n for n in self.columns if n not in found], 1)
-            raise DataError(
+            error = AbsentColumnError(
                 f"There is no column {names(absent)}{purpose} in {self.source}. "
                 + (f"Did you mean {quoted(nearest[0])}? " if nearest else "")
                 + f"Its columns are {names(self.columns, 25)}."
             )
+            error.columns = tuple(absent)
+            raise error
         return [own for own in found.values() if own is not None]
 
     @property
