@@ -280,3 +280,32 @@ def test_a_lasso_path_begins_where_the_first_term_enters():
 def test_wrong_strengths_are_refused(strengths):
     with pytest.raises(DataError, match=r"strength|at most"):
         oddsmith.penalty_path(customers(), "y", strengths=strengths)
+
+
+def harsh_table(seed):
+    """Near repeats, long tails, nulls, extreme scales and weights, and often separation."""
+    random = np.random.default_rng(seed)
+    rows, width = random.choice([8, 30, 200]), random.choice([1, 3, 20, 150])
+    classes, matrix = random.choice([2, 3, 6]), random.normal(size=(rows, width))
+    if seed % 3 == 1:
+        matrix = 0.02 * matrix + random.normal(size=(rows, 1))
+    elif seed % 3 == 2:
+        matrix = random.standard_cauchy((rows, width))
+    slopes = random.normal(size=(min(width, 3), classes - 1)) * random.choice([0, 1, 20])
+    labels = draw_labels(random, matrix[:, :3] @ slopes)
+    labels[:2] = 0, 1
+    matrix *= 10 ** random.uniform(-6, 6, width)
+    matrix[random.random(matrix.shape) < random.choice([0, 0.2])] = np.nan
+    weights = random.lognormal(0, random.choice([0, 2]), rows) * 10.0 ** random.integers(-4, 5)
+    return matrix, labels, weights, Penalty(10 ** random.uniform(-5, -2), random.choice([1, 0.5]))
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_both_kinds_of_step_reach_one_minimum_under_a_faint_penalty(seed, monkeypatch):
+    matrix, labels, weights, penalty = harsh_table(seed)
+    expected = oddsmith.fit(matrix, labels, weights=weights, penalty=penalty)
+    monkeypatch.setattr(lasso, "LARGEST_HESSIAN", 0)
+    model = oddsmith.fit(matrix, labels, weights=weights, penalty=penalty)
+    np.testing.assert_allclose(
+        model.predict_proba(matrix), expected.predict_proba(matrix), atol=2e-3
+    )

@@ -104,7 +104,8 @@ def test_limits_are_the_delta_method_on_each_class_against_the_rest(classes):
 
 def test_prediction_error_of_rows_that_lack_the_weights_of_training():
     model = oddsmith.fit(FRAME.with_columns(w=2), "y", weights="w")
-    assert model.prediction_error(FRAME) == pytest.approx(MODEL.prediction_error(FRAME))
+    squares = (model.predict_proba(FRAME) - one_hot(FRAME["y"])) ** 2
+    assert model.prediction_error(FRAME) == pytest.approx(squares.mean())
 
 
 def test_prediction_error_of_labels_and_of_counts():

@@ -10,9 +10,9 @@ import numpy as np
 from msgspec.structs import replace
 
 from oddsmith.fitting import diagnosis
+from oddsmith.fitting.bare import BareModels
 from oddsmith.fitting.estimation import estimate
 from oddsmith.fitting.pipeline import fitted
-from oddsmith.fitting.shrinkage import bare_estimate
 from oddsmith.fitting.start import Groundwork, prepare
 from oddsmith.fitting.task import Encoded, Task
 from oddsmith.model.estimate import Penalty
@@ -62,15 +62,8 @@ def _from_nearby(last: Model, rows: Encoded, ground: Groundwork) -> Model | None
     stop = descend(objective, start, tolerance, _MOST_STEPS, final=False, on_average=True)
     if not stop.converged or objective.movement(stop.step) > 0.05:
         return None
-    result = bare_estimate(
-        encoding,
-        active,
-        (stop.point.position + stop.step).reshape(old.weights.shape),
-        old.terms,
-        None,
-        (-stop.point.sums.loss, ground.null_log_likelihood),
-        ground.n_rows,
-        design.class_totals,
-    )
+    sizes = ground.n_rows, design.class_totals, ground.null_log_likelihood
+    bare = BareModels(encoding, rows.response, active, *sizes, aliases.slots)
+    weights = (stop.point.position + stop.step).reshape(old.weights.shape)
     notes = [*rows.notes, *diagnosis.alias_notes(encoding, aliases, aliases.slots)]
-    return Model(encoding, rows.response, replace(result, method="ml"), None, notes)
+    return bare.of(weights, -stop.point.sums.loss, None, notes)

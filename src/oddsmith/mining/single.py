@@ -8,7 +8,7 @@ from oddsmith.encoding.inputs import Input, NestedInput, StateInput
 from oddsmith.encoding.response import Response
 from oddsmith.encoding.states import with_default_reference
 from oddsmith.errors import DataError
-from oddsmith.fitting.shrinkage import bare_estimate
+from oddsmith.fitting.bare import BareModels
 from oddsmith.mining.attributes import Attribute
 from oddsmith.mining.network import Network
 from oddsmith.model.estimate import Penalty
@@ -30,20 +30,18 @@ def model_of(network: Network, target: Attribute) -> Model:
     fit, weights = network.fit_of(target)
     inputs = [own for source in mined.description.inputs if (own := _as_input(source, target))]
     encoding = Encoding(replace(mined.description, inputs=tuple(inputs)))
-    active, terms = encoding.symmetric_slots(), encoding.in_reading_order(encoding.term_slots())
+    active = encoding.symmetric_slots()
     logits = np.vstack([np.zeros(weights.shape[1]), weights])[response.solver_order]
     weights = (logits[1:] - logits[0])[:, network.ownership.others(target.subject)][:, active]
     penalty = None if fit.strength is None else Penalty(fit.strength)
-    log_likelihoods = -fit.losses[0] * mined.n_fitted, -fit.losses[1] * mined.n_fitted
+    fitted, null = (-loss * mined.n_fitted for loss in fit.losses)
     totals = np.array(fit.class_totals)[response.solver_order]
-    estimate = bare_estimate(
-        encoding, active, weights, terms, penalty, log_likelihoods, mined.n_fitted, totals
-    )
+    bare = BareModels(encoding, response, active, mined.n_fitted, totals, null)
     message = (
         f"This is one target of the mining model {quoted(mined.name)}. Its estimates are shrunk "
         "toward zero, and have no standard errors or p-values. For those, use `fit`."
     )
-    return Model(encoding, response, estimate, None, (Note("penalty", (), message), *mined.notes))
+    return bare.of(weights, fitted, penalty, (Note("penalty", (), message), *mined.notes))
 
 
 def response_of(network: Network, target: Attribute) -> Response:

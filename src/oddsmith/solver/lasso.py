@@ -28,6 +28,7 @@ _MOST_STEPS = 5000
 _CHEAP_HESSIAN = 25  # gradients
 _SLOW = 0.01  # of the decrement before
 _STALE_OUTLINE = 30  # steps
+_ROUGH = 1e-3  # of the loss
 
 
 @cache
@@ -114,12 +115,13 @@ class Descent:
         self._matrix: Floats | None = None
         self._outline: Outline | None = None
         self._history: deque[tuple[Floats, Floats]] = deque(maxlen=MEMORY)
-        #: Steps since the curvature was last measured, and since the penalty last changed.
+        #: Steps since the curvature was last measured.
         self._age = 0
 
-    def solve(self, net: Net, tolerance: float) -> Floats | None:
+    def solve(self, net: Net, tolerance: float | None) -> Floats | None:
         """The effects at the minimum, one unchecked step from the place where this stops.
-        `tolerance` bounds the decrement of that step, for each effect that is not zero."""
+        `tolerance` bounds the decrement of that step, for each effect that is not zero. With None,
+        the fit is only a rough one on the way to another."""
         previous = math.inf
         for count in range(_MOST_STEPS):
             if self._matrix is None and (self._cost < _CHEAP_HESSIAN or count > 2 * self._cost):
@@ -127,18 +129,21 @@ class Descent:
                     self.effects, derivatives(self.design, weights_of(self.effects), True)
                 )
             slopes = self._slopes + net.ridge * self.effects
-            signs = np.sign(self.effects)
+            signs, doubt = np.sign(self.effects), 0.0
             if self._matrix is None:
-                step, decrement = self._within_signs(net, slopes, signs)
+                step, decrement, doubt = self._within_signs(net, slopes, signs)
             else:
                 step, decrement = self._proximal(net, slopes, self._matrix)
                 signs[:] = 0.0
-            if decrement <= tolerance * max(1, int(np.count_nonzero(self.effects))):
+            if tolerance is None:
+                if decrement <= _ROUGH * self.sums.loss:
+                    return self.effects
+            elif max(decrement, doubt) <= tolerance * max(1, int(np.count_nonzero(self.effects))):
                 return _stepped(self.effects, step, signs)
             is_slow = decrement > _SLOW * previous and self._age >= self._cost
             renew = self._matrix is not None and (self._cost < 1 or is_slow)
             if not self._search(net, step, signs, decrement, renew):
-                if not self._age:
+                if not self._age and (self._matrix is not None or not self._history):
                     return self.effects if decrement < 1e-10 * self.sums.loss else None
                 self._matrix, self._outline, self._age = None, None, 0
                 self._history.clear()
@@ -154,8 +159,9 @@ class Descent:
         gain = -float(step @ slopes.ravel() + thresholds @ (np.abs(reached) - np.abs(start)))
         return step.reshape(slopes.shape), gain
 
-    def _within_signs(self, net: Net, slopes: Floats, signs: Floats) -> tuple[Floats, float]:
-        """Also gives a sign to each zero that may leave, and takes it from the intercepts."""
+    def _within_signs(self, net: Net, slopes: Floats, signs: Floats) -> tuple[Floats, float, float]:
+        """The step, its decrement, and a floor on that in case the history misleads. It also gives
+        a sign to each zero that may leave, and takes it from the intercepts."""
         is_free = (signs != 0) | (np.abs(slopes) > net.thresholds)
         is_free[:, 0] |= net.thresholds[:, 0] == 0
         free = np.flatnonzero(is_free)
@@ -171,9 +177,14 @@ class Descent:
         outline, lift = self._outline, _to_weights(self.design.n_classes)
         classes, slots = np.divmod(free, slopes.shape[1])
         variances = np.where(slots == 0, 1.0, outline.variances[slots])
-        spreads = (lift.T @ outline.classes @ lift).diagonal()
+        spreads = np.maximum(
+            (lift.T @ outline.classes @ lift).diagonal(), 1e-12 * self.design.total
+        )
         curvature = _Outlined(
-            spreads[classes] * variances + ridge + 1e-12 * thresholds + 1e-290,
+            spreads[classes] * variances
+            + ridge
+            + 1e-12 * thresholds**2 / self.design.total
+            + 1e-290,
             outline.means[slots],
             classes.searchsorted(np.arange(len(slopes) + 1)).tolist(),
             (net.thresholds[:, 0] == 0).tolist(),
@@ -184,7 +195,7 @@ class Descent:
         decrement = -float(direction @ own)
         step = np.zeros(slopes.shape)
         step.put(free, direction)
-        return step, decrement
+        return step, decrement, 0.1 * float(own @ curvature.solve(own))
 
     def _search(self, net: Net, step: Floats, signs: Floats, decrement: float, renew: bool) -> bool:
         """Armijo's rule, and no row may be thrown so far that it has no curvature left."""

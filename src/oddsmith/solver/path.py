@@ -35,9 +35,9 @@ def walk(
     if problem.thresholds is None:
         yield from _ridge_walk(design, problem, weights, strengths, tolerance)
         return
-    lasso, net = Lasso(design, weights), Net.of(problem, design)
+    lasso = Lasso(design, Net.of(problem, design), weights)
     for strength in strengths:
-        if (found := lasso.solve(net.times(strength), tolerance)) is None:
+        if (found := lasso.solve(strength, tolerance)) is None:
             return
         yield Stage(strength, *found)
 

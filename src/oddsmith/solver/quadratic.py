@@ -7,6 +7,7 @@ step on those that are not zero finishes the work.
 import numpy as np
 from numba import types
 
+from oddsmith.errors import SingularMatrixError
 from oddsmith.native import Floats, kernel, reads, writes
 from oddsmith.native.instructions import row_of
 from oddsmith.solver.algebra import Cholesky, square
@@ -62,7 +63,10 @@ def minimum(
         own, held, limits = square(matrix, support), values[support], thresholds[support]
         own.ravel()[:: len(own) + 1] += ridge[support]
         # Damped, since all of a column's states add up to the constant.
-        step = -Cholesky(own, 1e-10).solve(slopes[support] + limits * np.sign(held))
+        try:
+            step = -Cholesky(own, 1e-10).solve(slopes[support] + limits * np.sign(held))
+        except SingularMatrixError:  # Rounding has spoilt the matrix. The line search will tell.
+            break
         move = _as_far_as_signs_hold(own, slopes[support], limits, held, step) - held
         values[support] += move
         slopes += move @ matrix[support]

@@ -17,15 +17,16 @@ from oddsmith.solver.likelihood import derivatives
 
 _FEWEST = 64
 _GROWTH = 2.0
-_ROUGH = 1e4  # times the tolerance
+_LEAP = 3.0
 
 
 class Lasso:
-    """Each solution starts from the one before."""
+    """Fits under multiples of a net. Each starts from the one before."""
 
-    def __init__(self, design: Design, weights: Floats) -> None:
+    def __init__(self, design: Design, net: Net, weights: Floats) -> None:
         self._design, self._effects = design, effects_of(weights)
         self._sums = derivatives(design, weights, False)
+        self._net, self._strength = net, float(self._urges(net).max())
         layout = design.layout
         #: States cost the same however few of them have an effect.
         self._is_kept = np.zeros(layout.n_slots, bool)
@@ -33,15 +34,24 @@ class Lasso:
         self._slots = np.zeros(0, np.intp)
         self._descent: Descent | None = None
 
-    def solve(self, net: Net, tolerance: float) -> tuple[Floats, float] | None:
+    def solve(self, strength: float, tolerance: float) -> tuple[Floats, float] | None:
         """The weights and their loss, unless the descent fails."""
+        # A long leap can land where the rows have no curvature, and steps have no sense of scale.
+        while self._strength > 1.5 * _LEAP * strength:
+            self._strength /= _LEAP
+            self._settle(self._net.times(self._strength), None)
+        self._strength = strength
+        return self._settle(self._net.times(strength), tolerance)
+
+    def _settle(self, net: Net, tolerance: float | None) -> tuple[Floats, float] | None:
         is_rough = self._widen(net)
         while True:
             descent, slots = self._descent, self._slots
             assert descent is not None
             is_whole = descent.design is self._design
-            own = net if is_whole else net.on(slots)
-            found = descent.solve(own, tolerance * _ROUGH if is_rough else tolerance)
+            found = descent.solve(
+                net if is_whole else net.on(slots), None if is_rough else tolerance
+            )
             if found is None:
                 return None
             if is_whole:
@@ -54,13 +64,17 @@ class Lasso:
             if self._descent is descent and not was_rough:
                 return weights_of(self._effects), self._sums.loss
 
+    def _urges(self, net: Net) -> Floats:
+        """For each slot, its steepest slope over its threshold. Above 1, it leaves zero."""
+        thresholds = np.where(net.thresholds > 0, net.thresholds, np.inf)
+        return (np.abs(slopes_of(self._sums)) / thresholds).max(axis=0)
+
     def _widen(self, net: Net) -> bool:
         """Take in the slots that want to leave zero. Returns whether some had to wait."""
         design = self._design
         if self._descent is not None and self._descent.design is design:
             return False
-        with np.errstate(divide="ignore", invalid="ignore"):
-            urges = np.fmax.reduce(np.abs(slopes_of(self._sums)) / net.thresholds, initial=0.0)
+        urges = self._urges(net)
         outside = urges > 1
         outside[self._slots] = False
         if self._descent is not None and not outside.any():
