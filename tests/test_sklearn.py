@@ -482,3 +482,22 @@ def test_nothing_else_imports_scikit_learn():
 def test_without_scikit_learn_the_extra_is_named():
     result = run("import sys; sys.modules['sklearn'] = None; import oddsmith.sklearn")
     assert "pip install 'oddsmith[sklearn]'" in result.stderr.splitlines()[-1]
+
+
+def test_a_ratio_without_a_penalty_is_refused():
+    with pytest.raises(DataError, match="needs a `penalty`"):
+        LogisticRegression(l1_ratio=1).fit(*numbers())
+
+
+def test_hashed_batches_stay_sparse():
+    random = np.random.default_rng(0)
+    used, estimator = random.choice(2**14, 30, replace=False), LogisticRegression(penalty=0.1)
+    tracemalloc.start()
+    for _ in range(2):
+        cells = np.ones(9000), (np.arange(9000) // 3, random.choice(used, 9000))
+        batch = sparse.csr_array(cells, (3000, 2**14))
+        estimator.partial_fit(batch, random.integers(2, size=3000), classes=[0, 1])
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert estimator.model_.n_coefficients == 31
+    assert peak < 3000 * 2**14 * 8 / 4

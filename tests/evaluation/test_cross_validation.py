@@ -257,3 +257,18 @@ def test_large_folds_reach_their_own_optimum_from_the_fold_before(trap, monkeypa
             expected = oddsmith.fit(others, "y").predict_proba(frame[own["row"]])
             np.testing.assert_allclose(probabilities(own), expected, atol=1e-4)
     assert (len(whole_fits) == 2) == (trap == "none")
+
+
+def test_groups_stay_together_while_a_penalty_is_chosen():
+    """Each row comes five times, so folds that part them would reward learning the noise."""
+    random = np.random.default_rng(0)
+    groups = np.repeat(np.arange(120), 5)
+    matrix, labels = random.normal(size=(120, 60))[groups], random.integers(2, size=120)[groups]
+    result = cross_validate(matrix, labels, 4, groups=groups, penalty=Penalty("auto"))
+    assert result.log_loss < np.log(2) + 0.05
+
+
+def test_another_threshold_or_class_keeps_the_folds():
+    result = cross_validate(customers(classes=3), "y", 3).for_class(2).at(0.2)
+    expected = cross_validate(customers(classes=3), "y", 3, positive=2, threshold=0.2)
+    assert result.table().equals(expected.table())

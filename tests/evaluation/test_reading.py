@@ -6,18 +6,15 @@ import pickle
 import numpy as np
 import polars as pl
 import pytest
-from msgspec.structs import replace
 from scipy import stats
 from sklearn import metrics
-from support import customers, orders, with_lists
+from support import customers, notes_of, orders, with_lists
 
 import oddsmith
 from oddsmith import Cases, Counts, DataError, Discrete, Discretized, Nested, OddsmithWarning
 from oddsmith.evaluation.pipeline import evaluation_of
 from oddsmith.evaluation.predictions import NumberPredictions, pooled
-from oddsmith.evaluation.reading import predictions_of
 from oddsmith.tables import sizes
-from oddsmith.tables.sources import read
 
 FRAME = customers(900, nulls=True).with_columns(w=pl.int_range(pl.len()) % 3 + 1)
 MODEL = oddsmith.fit(FRAME, "y", weights="w")
@@ -176,14 +173,6 @@ JOBS = [(MODEL, None), (MINED, "region"), (MINED, "income")]
 
 
 @pytest.mark.parametrize(("model", "column"), JOBS, ids=["fit", "states", "numbers"])
-def test_a_tables_mask_selects_the_rows(model, column):
-    keep = np.arange(900) % 4 == 1
-    found = predictions_of(model, replace(read(FRAME), keep=keep), column=column)
-    assert_same(evaluation_of(found), oddsmith.evaluate(model, FRAME.filter(keep), column=column))
-    assert not [note for note in found.notes if note.kind == "rows"]
-
-
-@pytest.mark.parametrize(("model", "column"), JOBS, ids=["fit", "states", "numbers"])
 def test_a_file_in_chunks(model, column, tmp_path, monkeypatch):
     frame = FRAME.sort("region", "income", nulls_last=True)
     frame.write_csv(path := tmp_path / "rows.csv")
@@ -213,3 +202,19 @@ def test_a_file_in_chunks(model, column, tmp_path, monkeypatch):
 def test_wrong_arguments(model, options, message):
     with pytest.raises(DataError, match=message):
         oddsmith.evaluate(model, FRAME, **options)
+
+
+def test_unseen_states_and_a_filter_are_noted():
+    with pytest.warns(OddsmithWarning):
+        result = oddsmith.evaluate(MODEL, FRAME.with_columns(plan=pl.lit("new")))
+    assert "'plan'" in notes_of(result, "reading")
+    filtered = oddsmith.mine(FRAME, "y", filter="age > 30")
+    assert "age > 30" in notes_of(oddsmith.evaluate(filtered, FRAME), "filter")
+
+
+def test_the_prediction_error_of_a_mined_target_counts_its_missing_class():
+    model = MINED["region"]
+    actual = FRAME["region"].to_numpy()[:, None] == np.array(model.classes, object)
+    assert actual.sum(axis=1).all()
+    expected = ((model.predict_proba(FRAME) - actual) ** 2).mean()
+    assert model.prediction_error(FRAME) == pytest.approx(expected)

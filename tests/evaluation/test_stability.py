@@ -97,3 +97,11 @@ def test_refusals():
         oddsmith.stability(MODEL, OLD, NEW.drop("age"))
     with pytest.raises(DataError, match="Choose among"):
         oddsmith.stability(MODEL, OLD, NEW).bins("height")
+
+
+@pytest.mark.parametrize(("usual", "moved"), [(0.0, 0.5), (0.0, -0.5), (9.0, 8.5), (9.0, 9.5)])
+def test_a_move_from_a_value_that_most_rows_share_shows(usual, moved):
+    is_usual = pl.int_range(pl.len()) % 25 > 0
+    old = OLD.with_columns(age=pl.when(is_usual).then(usual).otherwise(pl.col("age") / 20 + 2))
+    new = old.with_columns(pl.col("age").replace(usual, moved))
+    assert indices(oddsmith.stability(oddsmith.fit(old, "y"), old, new))["age"] > 1

@@ -1,5 +1,7 @@
 """Folds, and the penalty that they choose."""
 
+from itertools import islice
+
 import numpy as np
 import polars as pl
 import pytest
@@ -9,6 +11,7 @@ from support import customers, draw_labels, notes_of
 
 import oddsmith
 from oddsmith import Counts, DataError, Penalty
+from oddsmith.fitting import tuning
 from oddsmith.fitting.folds import dealt
 
 
@@ -86,3 +89,54 @@ def test_a_class_with_one_row_stays_in_every_fit():
     assert model.predict_proba(frame)[:, 2].mean() == pytest.approx(1 / 200, rel=1e-3)
     with pytest.raises(DataError, match="two rows or more"):
         oddsmith.fit(frame.filter(pl.col("y") > 0), "y", penalty=Penalty("auto"))
+
+
+@pytest.mark.parametrize("l1_ratio", [0, 1])
+def test_a_frequency_table_is_tuned_like_its_cases(l1_ratio):
+    cases = customers(3000).select("plan", "region", "y")
+    cells = cases.group_by(pl.all(), maintain_order=True).len("n")
+    penalty = Penalty("auto", l1_ratio)
+    model = oddsmith.fit(cells, "y", weights="n", penalty=penalty)
+    expected = oddsmith.fit(cases, "y", penalty=penalty).predict_proba(cells)
+    assert "frequency table" in notes_of(model, "folds")
+    np.testing.assert_allclose(model.predict_proba(cells), expected, atol=0.02)
+    folds = oddsmith.cross_validate(cells, "y", 5, weights="n")
+    assert folds.auc == pytest.approx(oddsmith.cross_validate(cases, "y", 5).auc, abs=0.01)
+
+
+def test_a_level_stretch_does_not_end_the_search():
+    """Without an intercept, far-off columns first stand in for one, and only later for slopes."""
+    matrix, labels = noisy(1000, 6)
+    matrix += 1000
+    model = oddsmith.fit(matrix, labels, intercept=False, penalty=Penalty("auto", 1))
+    best = oddsmith.fit(matrix, labels, intercept=False)
+    assert model.log_likelihood > best.log_likelihood - 5
+
+
+def test_a_search_that_is_cut_short_is_an_error(monkeypatch):
+    whole = tuning.held_out_losses
+    monkeypatch.setattr(tuning, "held_out_losses", lambda *given: islice(whole(*given), 4))
+    with pytest.raises(oddsmith.ConvergenceError, match="still gaining"):
+        oddsmith.fit(*noisy(500), penalty=Penalty("auto", 1))
+
+
+def test_many_correlated_columns_come_to_an_end():
+    random = np.random.default_rng(0)
+    matrix = random.normal(size=(20_000, 400)) + random.normal(size=(20_000, 1))
+    labels = draw_labels(random, matrix[:, :3].sum(axis=1))
+    model = oddsmith.fit(matrix, labels, penalty=Penalty("auto", 1))
+    np.testing.assert_allclose(model.coefficients[0, 1:4], 1, atol=0.15)
+    assert np.count_nonzero(model.coefficients) < 100
+
+
+@pytest.mark.parametrize("call", [oddsmith.penalty_path, oddsmith.cross_validate])
+def test_an_unknown_argument_is_named(call):
+    with pytest.raises(DataError, match="no argument 'weight'"):
+        call(customers(), "y", weight="age")
+
+
+@pytest.mark.parametrize("l1_ratio", [0.5, 1])
+def test_an_enormous_strength_leaves_the_intercept(l1_ratio):
+    matrix, labels = noisy(200, 5)
+    model = oddsmith.fit(matrix, labels, penalty=Penalty(1e300, l1_ratio))
+    np.testing.assert_allclose(model.predict_proba(matrix)[:, 1], labels.mean())

@@ -82,7 +82,7 @@ def test_residuals_hold_for_new_rows_and_penalised_models():
     totals = inference.goodness_of_fit(model, new)
     assert totals["statistic"][0] == pytest.approx(expected @ expected)
     assert totals["df"].is_null().all()
-    assert "a penalty or a prior" in totals["note"][0]
+    assert "a penalty shrinks" in totals["note"][0]
     plain = inference.goodness_of_fit(oddsmith.fit(customers(), "y"), new)
     assert plain["df"][0] == 40
     assert "not the training rows" in plain["note"][0]

@@ -63,7 +63,7 @@ def test_models_that_have_no_inference(function, tmp_path):
         oddsmith.merge(parts, penalty=Penalty(0.1)),
         mining["y"],
     ):
-        with pytest.raises(DataError, match="is withheld: a penalty or a prior shrinks"):
+        with pytest.raises(DataError, match=r"is withheld: a (penalty|prior).* shrinks"):
             function(model, frame)
     with pytest.raises(DataError, match=r"not a MiningModel.*mining\[column\]"):
         function(mining, frame)

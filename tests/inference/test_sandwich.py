@@ -182,3 +182,22 @@ def test_what_has_no_sandwich():
     frame = customers().with_columns(leak=(pl.col("age") > 65) & (pl.col("y") == 1))
     with pytest.warns(OddsmithWarning, match="'leak' separate have almost no residual"):
         inference.robust_covariance(oddsmith.fit(frame, "y"), frame)
+
+
+def test_outer_spaces_make_no_new_cluster():
+    frame = customers().with_columns(firm=(pl.int_range(pl.len()) // 10).cast(pl.String) + "x")
+    model = oddsmith.fit(frame.drop("firm"), "y")
+    padded = frame.with_columns(
+        pl.when(pl.col("y") == 1).then(" " + pl.col("firm")).otherwise("firm").alias("firm")
+    )
+    assert_same_covariance(
+        *(inference.robust_covariance(model, own, "firm") for own in (padded, frame))
+    )
+
+
+def test_merging_says_that_robust_errors_are_lost():
+    robust = inference.with_robust_errors(oddsmith.fit(customers(), "y"), customers())
+    with pytest.warns(OddsmithWarning, match="Robust errors are not carried over"):
+        oddsmith.update(robust, customers(seed=1))
+    with pytest.warns(OddsmithWarning, match="Robust errors are not carried over"):
+        oddsmith.merge([robust, oddsmith.fit(customers(seed=1), "y")])

@@ -31,6 +31,9 @@ def design_of(
             part.observe(labels.astype(np.uint16), counts[rows, labels], rows)
         else:
             part.observe(batch.select(attached["labels"]), batch.weights(), None)
+        if "folds" in attached:
+            folds = batch.select(attached["folds"])
+            part.folds = folds[rows] if "counts" in attached else folds
         return part
 
     parts, n_rows, entries = scans.map(encode), outcomes.n_observations, 0

@@ -143,6 +143,8 @@ class EncodedBatch:
         self.rows = batch.kept
         self.labels: Codes = NO_LABELS
         self.amounts: Floats = NO_ROWS
+        #: For choosing a penalty, if groups of rows have settled them.
+        self.folds: Codes | None = None
         self.offset = None if offset is None else batch.select(offset)
         self.block_rows = encoder.layout.block_rows(n_classes)
         self._held: list[Block] | None = None

@@ -60,7 +60,7 @@ class Outcomes(Struct, frozen=True):
     """The classes are in the solver's order."""
 
     #: Each table says which rows are used and how many cases each stands for. Attached to it are
-    #: "labels" or "counts", and any "offset".
+    #: "labels" or "counts", and any "offset" and "folds".
     data: Dataset
     class_totals: Floats
     n_rows: int

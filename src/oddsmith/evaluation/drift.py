@@ -171,19 +171,44 @@ def _numbers(
     spelt: Callable[[float], str],
 ) -> Binned:
     used = ~np.isnan(values[0]) & (sides[0].weights > 0)
-    edges = np.zeros(0)
+    edges, heavy = np.zeros(0), list[float]()
     if used.any():
-        edges = grouped(values[0][used], unless_ones(sides[0].weights[used]), groups, tolerance)
-    ends = list(map(spelt, edges.tolist()))
-    bins = [f"{low} - {high}" for low, high in pairwise(ends)]
-    bins = [f"< {ends[0]}", *bins, f">= {ends[-1]}"] if ends else ["(any value)"]
+        expected, weights = values[0][used], sides[0].weights[used]
+        edges = grouped(expected, unless_ones(weights), groups, tolerance)
+        heavy = _heavy_ends(expected, weights, groups, tolerance)
+    # Each cut is (value, whether that value lies below it).
+    plain_cuts = {(edge, False) for edge in edges.tolist()}
+    cuts = sorted(plain_cuts | {(value, is_below) for value in heavy for is_below in (False, True)})
+    bins = [_between(low, high, spelt) for low, high in pairwise([None, *cuts, None])]
+    limits = [
+        np.nextafter(v + tolerance, np.inf) if is_below else v - tolerance for v, is_below in cuts
+    ]
     # NaN sorts after infinity, so it alone falls past this last edge.
-    edges = np.append(edges - tolerance, np.nan)
+    edges = np.append(np.maximum.accumulate(limits), np.nan)
     counts = (
         side.tally(edges.searchsorted(own, "right"), len(edges) + 1)
         for own, side in zip(values, sides, strict=True)
     )
     return Binned(name, [*bins, MISSING], *counts)
+
+
+def _heavy_ends(values: Floats, weights: Floats, groups: int, tolerance: float) -> list[float]:
+    """The middle value of the first group and of the last, where it is tied with over a group's
+    share. Such a value needs a bin of its own, or no move past it would show."""
+    shares = [0.5 / groups, 1 - 0.5 / groups]
+    middles = np.quantile(values, shares, method="inverted_cdf", weights=unless_ones(weights))
+    enough = weights.sum() / groups * (1 + 1e-9)
+    return [own for own in middles.tolist() if weights @ (abs(values - own) <= tolerance) > enough]
+
+
+def _between(low: Any, high: Any, spelt: Callable[[float], str]) -> str:
+    """A bin's label, from its cuts. It holds its lower end and not its upper, unless it says so."""
+    start = low and f"{'> ' * low[1]}{spelt(low[0])}"
+    if high is None:
+        return "(any value)" if low is None else start if low[1] else f">= {start}"
+    if low is None:
+        return f"< {spelt(high[0])}"
+    return start if high[1] else f"{start} - {spelt(high[0])}"
 
 
 def _input(trained: Input, sides: list[_Side], groups: int) -> Iterator[Binned]:

@@ -18,11 +18,10 @@ from oddsmith.encoding.response import (
     check_alignment,
     column_names,
     fetch,
-    read_numbers,
 )
 from oddsmith.encoding.statistics import Scan
 from oddsmith.encoding.usable import RowCounts, Weighting
-from oddsmith.errors import DataError
+from oddsmith.errors import DataError, holding_warnings, warn
 from oddsmith.evaluation.arithmetic import mean
 from oddsmith.evaluation.predictions import (
     ClassPredictions,
@@ -33,7 +32,6 @@ from oddsmith.evaluation.predictions import (
 from oddsmith.evaluation.subjects import Classes, MinedTarget, subject_of
 from oddsmith.mining.attributes import Observed
 from oddsmith.mining.model import MiningModel
-from oddsmith.model.accuracy import refuse_existence
 from oddsmith.model.model import Model
 from oddsmith.model.observed import observed
 from oddsmith.model.piecewise import piecewise
@@ -56,34 +54,29 @@ def predictions_of(
     weights: Any = None,
     offset: Any = None,
 ) -> Predictions:
-    """As for `evaluate`. If `data` is a `Table`, only the rows that it keeps are read, and arrays
-    have an entry for each of its rows, kept or not."""
+    """As for `evaluate`."""
     if isinstance(model, MiningModel) and column is None and isinstance(target, str):
         column = target if target in model else None
     subject = subject_of(model, column, offset)
-    is_masked = isinstance(data, Table) and data.keep is not None
-    if is_masked:
-        trained = subject.response.weights if isinstance(subject, Model) else None
-        data, weights = _mask_as_weights(data, trained if weights is None else weights)
-    with progress.shown("Scoring"):
+    found: Predictions
+    with progress.shown("Scoring"), holding_warnings() as warnings:
         if isinstance(subject, Model):
-            found: Predictions = _of_model(subject, data, target, weights, offset)
+            found = _of_model(subject, data, target, weights, offset)
         else:
             found = _of_mining_model(subject, data, target, weights)
-    if is_masked:  # The rows that were not asked for are no news.
-        return replace(found, notes=tuple(note for note in found.notes if note.kind != "rows"))
-    return found
-
-
-def _mask_as_weights(table: Table, weights: Any) -> tuple[Table, Floats]:
-    assert table.keep is not None
-    given = by_chunk(Dataset.of(table), 1 if weights is None else weights, "weights", or_one=True)
-    amounts = read_numbers(table, given(table), "weights")[1]
-    return replace(table, keep=None), np.where(table.keep, amounts, 0.0)
+    for own in warnings:
+        warn(own)
+    notes = (Note("reading", (), str(own)) for own in warnings)
+    return replace(found, notes=(*found.notes, *notes))
 
 
 def _of_model(model: Model, data: Any, target: Any, weights: Any, offset: Any) -> ClassPredictions:
-    refuse_existence(model.response)
+    if model.response.target.kind == "existence":  # Rows without a target would be left out.
+        name = quoted(model.response.target.name)
+        raise DataError(
+            f"This model tells whether {name} is there at all, which only its mining model can "
+            f"read from rows. Use evaluate(mining_model, data, column={name})."
+        )
     with observed(model.scorer, data, target, weights, offset) as rows:
         found = predictions_on(model, rows.design, rows.outcomes)
     found = replace(found, notes=(*rows.notes, *found.notes))
@@ -137,6 +130,9 @@ def _of_mining_model(subject: MinedTarget, data: Any, target: Any, weights: Any)
         return subject.outputs(table), table.attached["labels"][used], cases[used]
 
     notes: list[Note] = []
+    if (condition := subject.network.mined.filter) is not None:
+        message = f"The model's filter is not applied to these rows. It was: {condition}"
+        notes.append(Note("filter", (), message))
     with (
         single_threaded_blas,
         subject.network.reader.opened(data, column_names(target), amounts) as dataset,

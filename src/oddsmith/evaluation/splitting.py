@@ -9,7 +9,8 @@ from msgspec.structs import replace
 from oddsmith.encoding.response import Outcomes, by_chunk, fetch
 from oddsmith.encoding.spellings import plain
 from oddsmith.errors import DataError
-from oddsmith.fitting.folds import Deal, are_whole, dealt, dealt_groups
+from oddsmith.fitting.folds import Deal, dealt, dealt_groups
+from oddsmith.fitting.tuning import N_FOLDS
 from oddsmith.native import Codes, Floats, Indices
 from oddsmith.notes import counted
 from oddsmith.tables.table import Table
@@ -29,23 +30,20 @@ def _cells(table: Table) -> Cells:
 
 
 class Splitter:
-    """`has_cases` says that counts stand for cases, which need not share a fold."""
+    """If it `deals_cases`, those of one row need not share a fold."""
 
     def __init__(
-        self, outcomes: Outcomes, n_folds: int, seed: int, groups: Any, has_cases: bool
+        self, outcomes: Outcomes, n_folds: int, seed: int, groups: Any, deals_cases: bool
     ) -> None:
         self._outcomes, data = outcomes, outcomes.data
         by_group = None if groups is None else _by_group(outcomes, n_folds, seed, groups)
-        self.deals_cases = deals_cases = (
-            has_cases
-            and groups is None
-            and data.reduce(lambda table: are_whole(_cells(table)[2]), min)
-        )
 
         def deal(table: Table) -> tuple[Table, Cells, Deal]:
             rows, labels, amounts = cells = _cells(table)
             if by_group is not None:
-                return table, cells, Deal(by_group(table).take(rows))
+                outer, inner = by_group(table)
+                table = replace(table, attached={**table.attached, "folds": inner})
+                return table, cells, Deal(outer.take(rows))
             seeds = seed, table.first_row or 0
             if deals_cases:
                 return table, cells, dealt(labels, n_folds, seeds, cases=amounts)
@@ -71,7 +69,7 @@ class Splitter:
 
         def chosen(own: tuple[Table, Cells, Deal]) -> Table:
             table, (rows, labels, amounts), deal = own
-            if "counts" not in table.attached:
+            if deal.split is None and "counts" not in table.attached:
                 is_wanted = deal.folds == fold if is_held else deal.folds != fold
                 if table.keep is None:
                     return replace(table, keep=is_wanted)
@@ -79,9 +77,12 @@ class Splitter:
                 keep[rows] = is_wanted
                 return replace(table, keep=keep)
             assert amounts is not None
-            held, counts = deal.held_out(fold, amounts), np.zeros(table.attached["counts"].shape)
-            counts[rows, labels] = held if is_held else amounts - held
-            weights, attached = counts.sum(axis=1), {**table.attached, "counts": counts}
+            held, attached = deal.held_out(fold, amounts), dict(table.attached)
+            amounts = held if is_held else amounts - held
+            if "counts" in attached:
+                attached["counts"] = np.zeros(attached["counts"].shape)
+                attached["counts"][rows, labels] = amounts
+            weights = np.bincount(rows, amounts, table.n_rows).astype(np.float64)
             return replace(table, keep=weights > 0, weights=weights, attached=attached)
 
         def sizes(table: Table) -> Indices:
@@ -101,7 +102,7 @@ class Splitter:
 
 
 def _by_group(outcomes: Outcomes, n_folds: int, seed: int, groups: Any) -> Callable[[Table], Codes]:
-    """What gives each row of a table its group's fold."""
+    """What gives the rows of a table their groups' folds, and those for choosing a penalty."""
     groups_of, n_classes = by_chunk(outcomes.data, groups, "groups"), len(outcomes.class_totals)
 
     def read(table: Table) -> tuple[Indices, list[Any]]:
@@ -126,10 +127,14 @@ def _by_group(outcomes: Outcomes, n_folds: int, seed: int, groups: Any) -> Calla
     totals = np.zeros((len(places), n_classes))
     for keys, own in parts:
         np.add.at(totals, [places[key] for key in keys], own)
-    folds = dict(zip(in_order, dealt_groups(totals, n_folds, seed).tolist(), strict=True))
+    outer, inner = dealt_groups(totals, n_folds, seed), np.empty(len(totals), np.uint16)
+    for fold in range(n_folds):  # So that every fit has some of each.
+        members = np.flatnonzero(outer == fold)
+        inner[members] = (np.arange(len(members)) + fold) % N_FOLDS
 
     def folds_of(table: Table) -> Codes:
         codes, keys = read(table)
-        return np.array([folds.get(key, 0) for key in keys], np.uint16).take(codes)
+        own = [places.get(key, 0) for key in keys]
+        return np.array([outer[own], inner[own]]).take(codes, axis=1)
 
     return folds_of

@@ -1,13 +1,20 @@
 """Dealing cases into folds, each class as evenly as it can be."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from msgspec import Struct
 
+from oddsmith.encoding.response import Outcomes, Response
 from oddsmith.native import Codes, Floats, Indices
+from oddsmith.notes import Note
+from oddsmith.solver.blocks import Block
+from oddsmith.solver.design import Design
+from oddsmith.tables.table import Table
 
 _MOST_CASES = 2.0**53
+_MOST_CELLS = 2_000_000
 _LARGE_GROUPS = 2000
 
 
@@ -37,8 +44,51 @@ class Deal(Struct, frozen=True):
         return totals + np.bincount(cells, amounts, totals.size).reshape(totals.shape)
 
 
-def are_whole(counts: Any) -> bool:
-    return bool((counts == np.rint(counts)).all() and counts.max(initial=0) < _MOST_CASES)
+def stand_for_cases(outcomes: Outcomes, response: Response, design: Callable[[], Design]) -> bool:
+    """Whether rows are to be dealt case by case. Those of a frequency table must be: with whole
+    cells held out, a fit would see only the other classes of their inputs. Rows with sampling or
+    class weights must not, or every fold would have every row. Their inputs seldom recur."""
+
+    def are_whole(table: Table) -> bool:
+        amounts: Any = table.attached.get("counts", table.weights)
+        used = amounts if table.keep is None else amounts[table.keep]
+        return bool((used == np.rint(used)).all() and used.max(initial=0) < _MOST_CASES)
+
+    if not outcomes.is_weighted or not outcomes.data.reduce(are_whole, min):
+        return False
+    if not response.has_weights:
+        return True
+    return outcomes.n_observations <= _MOST_CELLS and _share_of_mixed_inputs(design()) > 0.5
+
+
+def _share_of_mixed_inputs(design: Design) -> float:
+    """Of the weight, what lies on inputs that come with more than one class."""
+    # Rows that differ land apart on a random line, if each slot is on a like scale.
+    sizes: Any = design.sum(lambda blocks: sum(map(_squares, blocks)))
+    line = np.random.default_rng(0).uniform(1, 2, sizes.shape[1]) / np.sqrt(sizes[0] + 1e-300)
+    marks = design.sum(lambda blocks: [(b.times(line), b.labels, b.amounts) for b in blocks])
+    spots, labels, amounts = map(np.concatenate, zip(*marks, strict=True))
+    order = spots.argsort()
+    firsts = np.flatnonzero(np.diff(spots[order], prepend=-np.inf) > 1e-13 * np.abs(spots).max())
+    lowest, highest = (end.reduceat(labels[order], firsts) for end in (np.minimum, np.maximum))
+    return float(np.add.reduceat(amounts[order], firsts) @ (lowest < highest)) / design.total
+
+
+def _squares(block: Block) -> Any:
+    sums = np.zeros((1, block.layout.n_slots))
+    block.squared().add_transposed(np.ones((1, len(block))), sums)
+    return sums
+
+
+def weights_note(outcomes: Outcomes, deals_cases: bool) -> list[Note]:
+    if deals_cases:
+        message = "The rows are read as a frequency table, and dealt into folds case by case."
+    else:
+        message = (
+            "Each row stays in one fold, whatever its weight. If the rows are the cells of a "
+            "frequency table, give the target as whole Counts, which are dealt case by case."
+        )
+    return [Note("folds", (), message)] * outcomes.is_weighted
 
 
 def dealt(

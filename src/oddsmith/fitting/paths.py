@@ -10,7 +10,7 @@ import polars as pl
 
 from oddsmith.errors import DataError, LimitError
 from oddsmith.fitting.shrinkage import Shrinkage
-from oddsmith.fitting.task import task_for
+from oddsmith.fitting.task import check_options, task_for
 from oddsmith.fitting.tuning import held_out_losses
 from oddsmith.model.estimate import Penalty
 from oddsmith.model.model import Model
@@ -98,6 +98,7 @@ def penalty_path(
         Also find each strength's log loss on five held-out folds, and so the `best` model.
     """
     l1_ratio, given = Penalty(0, l1_ratio).l1_ratio, _checked(strengths)
+    check_options(options)
     with task_for(data, target, **options) as task:
         shrinkage = Shrinkage(task.encoded(is_penalised=True), l1_ratio)
         if isinstance(given, int):

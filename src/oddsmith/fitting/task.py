@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from inspect import signature
 from typing import Any
 
 from msgspec import Struct
@@ -16,10 +17,11 @@ from oddsmith.encoding.response import Outcomes, Response, check_alignment
 from oddsmith.encoding.specs import ColumnSpec, refuse_nulls
 from oddsmith.encoding.text_types import count_nulls
 from oddsmith.encoding.usable import Weighting
+from oddsmith.errors import DataError
 from oddsmith.fitting import arguments
 from oddsmith.fitting.declarations import declared
 from oddsmith.fitting.limits import excess_of, refuse_excess
-from oddsmith.notes import Note
+from oddsmith.notes import Note, names
 from oddsmith.partitions import single_threaded_blas
 from oddsmith.solver.design import Design
 from oddsmith.tables.sources import opened
@@ -127,3 +129,13 @@ def task_for(
             table, response, target, inputs, specs, not_null, pairs, intercept, notes
         )
         yield Task(response, outcomes, request, pairs, references, intercept, notes)
+
+
+def check_options(options: Mapping[str, Any]) -> None:
+    """For a function that passes its further arguments on to `task_for`."""
+    known = [p.name for p in signature(task_for).parameters.values() if p.kind is p.KEYWORD_ONLY]
+    if unknown := [name for name in options if name not in known]:
+        raise DataError(
+            f"There is no argument {names(unknown)} here. Those that describe the table are "
+            f"{names(known)}."
+        )

@@ -9,8 +9,8 @@ from msgspec.structs import replace
 
 from oddsmith import progress
 from oddsmith.encoding.replay import EncodedBatch
-from oddsmith.errors import DataError
-from oddsmith.fitting.folds import Deal, are_whole, dealt
+from oddsmith.errors import ConvergenceError, DataError
+from oddsmith.fitting.folds import Deal, dealt, stand_for_cases, weights_note
 from oddsmith.fitting.shrinkage import Shrinkage
 from oddsmith.fitting.task import Encoded
 from oddsmith.native import Floats
@@ -24,6 +24,7 @@ N_FOLDS = 5
 _TOLERANCE = 1e-3
 _RIDGE_STEPS, _LASSO_STEPS = 4, 10  # to a decade
 _NEGLIGIBLE = 0.01  # of the held-out log-likelihood
+_CLEAR = 2.0  # likewise
 _WEAKEST = 1e-4  # as a prior's precision
 
 
@@ -46,11 +47,15 @@ def _sides(rows: Encoded) -> Iterator[tuple[Design, Design]]:
         rows.design.n_classes,
         rows.response.type != "labels",
     )
-    deals_cases = has_counts and not rows.response.has_weights
-    deals_cases = deals_cases and design.parts.reduce(lambda part: are_whole(part.amounts), min)
+    deals_cases = False
+    if design.parts.reduce(lambda part: part.folds is None, min):
+        deals_cases = stand_for_cases(rows.outcomes, rows.response, lambda: design)
+        rows.notes.extend(weights_note(rows.outcomes, deals_cases))
 
     def deal(part: EncodedBatch) -> tuple[EncodedBatch, Deal]:
         seed = 0, part.first_row
+        if part.folds is not None:
+            return part, Deal(part.folds)
         if deals_cases:
             return part, dealt(part.labels, N_FOLDS, seed, cases=part.amounts)
         return part, dealt(part.labels, N_FOLDS, seed, rows=part.rows if has_counts else None)
@@ -107,11 +112,18 @@ def tuned(shrinkage: Shrinkage) -> float:
     weakest = min(_WEAKEST / cases, shrinkage.strongest)
     strengths = list(itertools.takewhile(lambda strength: strength >= weakest, grid))
     losses: list[float] = []
-    for loss in held_out_losses(shrinkage, strengths):
+    for strength, loss in zip(strengths, held_out_losses(shrinkage, strengths), strict=False):
         losses.append(loss * cases)
-        if _is_past_the_best(losses, steps // 2 + 1):
+        if _is_past_the_best(losses, steps // 2 + 1, is_faint=strength * cases < 1):
             break
-    best, last = int(np.argmin(losses or [0])), strengths[max(len(losses), 1) - 1]
+    else:
+        if len(losses) < len(strengths) and (not losses or losses[-1] == min(losses)):
+            raise ConvergenceError(
+                f"Cross-validation was still gaining when a fit did not converge, at a strength of "
+                f"{strengths[len(losses)]:.3g}. Give a strength above that, or look for extreme "
+                "values among the inputs, weights and offset."
+            )
+    best, last = int(np.argmin(losses)), strengths[len(losses) - 1]
     message = (
         f"The penalty's strength was chosen by {N_FOLDS}-fold cross-validation: of {len(losses)} "
         f"from {strengths[0]:.3g} down to {last:.3g}, it had the least held-out log loss."
@@ -122,9 +134,11 @@ def tuned(shrinkage: Shrinkage) -> float:
     return strengths[best]
 
 
-def _is_past_the_best(losses: list[float], patience: int) -> bool:
-    """Under a strong penalty little has moved yet, so a flat start is not an end."""
-    if len(losses) <= patience or max(losses) - min(losses) < 3:
+def _is_past_the_best(losses: list[float], patience: int, is_faint: bool) -> bool:
+    """A level stretch ends the search only under a faint penalty. Under a stronger one, terms may
+    be yet to enter."""
+    if len(losses) <= patience:
         return False
-    recent, earlier = losses[-patience:], losses[:-patience]
-    return min(recent) > min(earlier) - _NEGLIGIBLE and recent[-1] > recent[-2] - _NEGLIGIBLE
+    recent, least = losses[-patience:], min(losses[:-patience])
+    has_stopped = min(recent) > least - _NEGLIGIBLE and recent[-1] > recent[-2] - _NEGLIGIBLE
+    return has_stopped and (is_faint or recent[-1] > least + _CLEAR)

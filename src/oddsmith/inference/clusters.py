@@ -8,6 +8,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from oddsmith.encoding.response import by_chunk, fetch
+from oddsmith.encoding.spellings import plain
 from oddsmith.errors import DataError
 from oddsmith.inference.rows import Rows, Share, Sums, added
 from oddsmith.native import Floats, Indices
@@ -68,7 +69,7 @@ def _labels(table: Table, cluster: Any) -> tuple[Indices, Sequence[Any], Any]:
     used = np.zeros(len(values), np.bool_)
     used[codes if table.keep is None else codes[table.keep]] = True
     if not isinstance(values, range):
-        blank = np.array([value is None or value == "" for value in values], np.bool_)
+        blank = np.array([value is None for value in values], np.bool_)
         if (blank & used).any():
             lacking = blank[codes] if table.keep is None else blank[codes] & table.keep
             raise DataError(
@@ -87,7 +88,11 @@ def _distinct(column: Column) -> tuple[Indices, Sequence[Any]]:
             codes = cells.astype(np.intp, copy=False)
             return codes - low if low else codes, range(low, high + 1)
     distinct = column.distinct()
-    return distinct.codes.astype(np.intp, copy=False), distinct.values
+    if column.kind != "text":
+        return distinct.codes.astype(np.intp, copy=False), distinct.values
+    places: dict[Any, int] = {}  # Outer spaces make no new cluster.
+    own = [places.setdefault(plain(value), len(places)) for value in distinct.values]
+    return np.array(own, np.intp).take(distinct.codes), list(places)
 
 
 def cluster_sums(rows: Rows, n_clusters: int, weights: Floats, free: Indices) -> Sums:

@@ -21,12 +21,15 @@ def is_robust(model: Model) -> bool:
 
 def why_no_errors(model: Model) -> str | None:
     """Why nothing can be said of the estimates' sampling error."""
-    if model.estimate.is_shrunk:
-        return (
-            "a penalty or a prior shrinks this model's estimates, so limits and tests around them "
-            "would be wrong. Fit fewer inputs without a penalty, or with method='firth'."
-        )
-    return None
+    if not model.estimate.is_shrunk:
+        return None
+    cause, way_out = "a penalty", "without a penalty, on fewer inputs if need be"
+    if model.penalty is None:
+        cause, way_out = "a prior (see its notes)", "fewer inputs or states"
+    return (
+        f"{cause} shrinks this model's estimates, so limits and tests around them would be wrong. "
+        f"Fit {way_out}, or with method='firth'."
+    )
 
 
 def why_no_likelihood(model: Model) -> str | None:

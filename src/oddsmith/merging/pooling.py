@@ -9,7 +9,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from oddsmith.encoding.response import Response
-from oddsmith.errors import ConvergenceError, SingularMatrixError
+from oddsmith.errors import ConvergenceError, SingularMatrixError, warn
 from oddsmith.fitting import estimation
 from oddsmith.fitting.aliasing import aliases_in
 from oddsmith.fitting.diagnosis import may_be_too_wide
@@ -145,6 +145,13 @@ class Pool:
             self.notes.append(Note("offset", (), message))
         if plan.problem.firth:
             matrices = replace(matrices, anchor=self._anchor(solution.weights))
+        if any(note.kind == "robust" for model in self.models for note in model.notes):
+            message = (
+                "Robust errors are not carried over, so these take the rows as independent. For "
+                "robust ones, pass this model and all its rows to `inference.with_robust_errors`."
+            )
+            self.notes.append(Note("errors", (), message))
+            warn(message)
         estimate = replace(
             estimate, method="merged", merged_with_prior=estimate.is_shrunk, parts=self.parts
         )

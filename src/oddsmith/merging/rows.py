@@ -172,7 +172,10 @@ def _spec_for(column: Column, trained: Input) -> Spec | None:
     if isinstance(trained, NestedInput):
         is_blank = not isinstance(column, NestedColumn) and not column.series().count()
         return None if is_blank else _nested_spec(column, trained)
-    is_sparse = isinstance(trained, NumberInput) and trained.is_sparse
+    # A column that was zero throughout has neither centre nor scale.
+    is_sparse = isinstance(trained, NumberInput) and (
+        trained.is_sparse or trained.centre == trained.scale == 0
+    )
     return None if is_sparse and isinstance(column, SparseColumn) else _spec(trained)
 
 

@@ -4,41 +4,60 @@ from typing import Any
 
 import numpy as np
 
-from oddsmith.encoding.known import known_outcomes, outcome_columns
-from oddsmith.encoding.response import Response, check_alignment
-from oddsmith.encoding.usable import Weighting
+from oddsmith.encoding import text_types
+from oddsmith.encoding.response import (
+    Response,
+    check_numbers,
+    fetch,
+    is_counts,
+    read_counts,
+    read_numbers,
+)
+from oddsmith.encoding.spellings import Matcher, plain
 from oddsmith.errors import DataError
-from oddsmith.model.scoring import Scorer
-from oddsmith.notes import quoted
-from oddsmith.tables.dataset import Dataset
+from oddsmith.native import Floats
+from oddsmith.notes import names, quoted
+from oddsmith.tables.table import Table
 
 
-def squared_error(scorer: Scorer, data: Any, target: Any, weights: Any, offset: Any) -> float:
-    refuse_existence(scorer.response)
-    check_alignment(data, {"target": target, "weights": weights, "offset": offset})
-    table, trained = scorer.read(data), scorer.response.weights
-    if weights is None:
-        weights = (trained and table.find(trained)) or 1
-    target, weights, offset = outcome_columns(scorer.response, target, weights, offset)
-    rows = Weighting(Dataset.of(table), weights, None, or_one=True)
-    known = known_outcomes(Dataset.of(table), rows, scorer.response, target, []).data.head
-    used = slice(None) if known.keep is None else known.keep
-    given = rows.with_weights(table).weights
-    frequencies = (np.ones(table.n_rows) if given is None else given)[used]
-    if "counts" in known.attached:  # They come multiplied by the weights.
-        counts = known.attached["counts"][used] / frequencies[:, None]
-    else:
-        counts = np.eye(len(scorer.order))[known.attached["labels"][used]]
-    chances = scorer.probabilities(table, offset)[used][:, scorer.order]
-    errors = (chances * counts.sum(axis=1, keepdims=True) - counts) ** 2
-    return float(np.average(errors.mean(axis=1), weights=frequencies))
-
-
-def refuse_existence(response: Response) -> None:
-    """Rows with a null target are left out, and there they would be all of one class."""
-    if response.target.kind == "existence":
-        name = quoted(response.target.name)
+def squared_error(
+    table: Table, response: Response, probabilities: Floats, target: Any, weights: Any
+) -> float:
+    counts = _observed(table, response, response.as_target() if target is None else target)
+    if counts.shape != probabilities.shape:
         raise DataError(
-            f"This model tells whether {name} is there at all, which only its mining model can "
-            f"read from rows. Use evaluate(mining_model, data, column={name})."
+            f"The target needs a count for each of the classes {names(response.classes)}."
         )
+    trials = counts.sum(axis=1)
+    used = trials > 0
+    if weights is None and response.weights is not None:
+        weights = table.find(response.weights)
+    frequencies = np.ones(table.n_rows)
+    if weights is not None:
+        name, frequencies = read_numbers(table, weights, "weights")
+        check_numbers(frequencies, name, "weights", among=used)
+    if not frequencies[used].any():
+        raise DataError(f"No row of {table.source} has a target to compare the predictions with.")
+    errors = ((probabilities * trials[:, None] - counts) ** 2).mean(axis=1)
+    return float(np.average(errors[used], weights=frequencies[used]))
+
+
+def _observed(table: Table, response: Response, target: Any) -> Floats:
+    """(rows, classes) of counts; a row without a target has none."""
+    if target is None:
+        raise DataError(
+            "The model was fitted to an array of labels. Pass `target=` for these rows."
+        )
+    if is_counts(target):
+        return read_counts(table, target)[1]
+    classes = response.target
+    name, column = fetch(table, target, "target")
+    distinct = (column if name is None else text_types.for_scoring(table, name, classes)).distinct()
+    codes = np.array(list(map(Matcher(classes).code, distinct.values)), np.intp)
+    for position in np.unique(distinct.codes).tolist():
+        if codes[position] == classes.fallback and plain(distinct.values[position]) is not None:
+            raise DataError(
+                f"The target has the class {quoted(distinct.values[position])}, and the model "
+                f"knows only {names(response.classes)}. Leave those rows out."
+            )
+    return 1.0 * (codes.take(distinct.codes)[:, None] == np.arange(classes.fallback))

@@ -28,7 +28,11 @@ class Penalty:
 
     def __post_init__(self) -> None:
         strength, l1_ratio = self.strength, self.l1_ratio
-        if isinstance(strength, Real) and 0 <= strength < math.inf:
+        if (
+            isinstance(strength, Real)
+            and not isinstance(strength, bool)
+            and 0 <= strength < math.inf
+        ):
             object.__setattr__(self, "strength", float(strength))
         elif not (isinstance(strength, str) and strength == "auto"):
             raise DataError(
@@ -54,7 +58,9 @@ def check_penalty(penalty: object) -> None:
 def check_ridge(penalty: Penalty | None) -> None:
     """For a fit from models, which keep no rows to hold out and only a smooth summary."""
     check_penalty(penalty)
-    if penalty is not None and (penalty.strength == "auto" or penalty.l1_ratio):
+    if penalty is not None and (
+        penalty.strength == "auto" or (penalty.strength and penalty.l1_ratio)
+    ):
         raise DataError(
             "A penalty with l1_ratio above 0, or strength='auto', needs all the rows. Use `fit`, "
             "or ridge with a number for its strength."

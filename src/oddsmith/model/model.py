@@ -259,7 +259,10 @@ class Model:
         self, data: Any, *, target: Any = None, weights: Any = None, offset: Any = None
     ) -> float:
         """The mean of (expected - observed count) squared, over rows and classes."""
-        return squared_error(self.scorer, data, target, weights, offset)
+        table = self.scorer.read(data)
+        return squared_error(
+            table, self.response, self.predict_proba(table, offset=offset), target, weights
+        )
 
     def save(self, path: str | os.PathLike[str], *, scoring_only: bool = False) -> None:
         """Write JSON. `scoring_only` leaves out the matrices, which can reveal rows."""

@@ -239,6 +239,11 @@ class LogisticRegression(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         )
 
     def _penalty(self) -> Penalty | None:
+        if self.penalty is None and self.l1_ratio != 0:
+            raise DataError(
+                f"l1_ratio={self.l1_ratio!r} needs a `penalty`, since by default there is none. "
+                "Pass a strength, or penalty='auto'."
+            )
         if self.penalty is None:
             return None
         if isinstance(self.penalty, str) and self.penalty != "auto":

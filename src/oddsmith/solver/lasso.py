@@ -24,6 +24,8 @@ from oddsmith.solver.optimiser import ARMIJO, MEMORY, preconditioned
 
 #: The threshold of an effect that stays at zero. Infinity times zero would be NaN.
 NEVER = 1e200
+#: This leaves every effect at zero, and more would overflow.
+_STRONGEST = 1e50
 _MOST_STEPS = 5000
 _CHEAP_HESSIAN = 25  # gradients
 _SLOW = 0.01  # of the decrement before
@@ -70,6 +72,7 @@ class Net(Struct, frozen=True):
         return cls(thresholds, ridge)
 
     def times(self, strength: float) -> "Net":
+        strength = min(strength, _STRONGEST)
         return Net(strength * self.thresholds, strength * self.ridge)
 
     def on(self, slots: Indices) -> "Net":
@@ -115,8 +118,8 @@ class Descent:
         self._matrix: Floats | None = None
         self._outline: Outline | None = None
         self._history: deque[tuple[Floats, Floats]] = deque(maxlen=MEMORY)
-        #: Steps since the curvature was last measured.
-        self._age = 0
+        #: Steps since the curvature was last measured, and their further cost in gradients.
+        self._age, self._toil = 0, 0.0
 
     def solve(self, net: Net, tolerance: float | None) -> Floats | None:
         """The effects at the minimum, one unchecked step from the place where this stops.
@@ -140,7 +143,7 @@ class Descent:
                     return self.effects
             elif max(decrement, doubt) <= tolerance * max(1, int(np.count_nonzero(self.effects))):
                 return _stepped(self.effects, step, signs)
-            is_slow = decrement > _SLOW * previous and self._age >= self._cost
+            is_slow = decrement > _SLOW * previous and self._age + self._toil >= self._cost
             renew = self._matrix is not None and (self._cost < 1 or is_slow)
             if not self._search(net, step, signs, decrement, renew):
                 if not self._age and (self._matrix is not None or not self._history):
@@ -153,11 +156,12 @@ class Descent:
     def _proximal(self, net: Net, slopes: Floats, matrix: Floats) -> tuple[Floats, float]:
         from oddsmith.solver.quadratic import minimum
 
-        start, thresholds = self.effects.ravel(), net.thresholds.ravel()
-        reached = minimum(matrix, net.ridge.ravel(), thresholds, start, slopes.ravel())
-        step = reached - start
-        gain = -float(step @ slopes.ravel() + thresholds @ (np.abs(reached) - np.abs(start)))
-        return step.reshape(slopes.shape), gain
+        start = self.effects
+        reached, rounds = minimum(matrix, net.ridge, net.thresholds, start, slopes)
+        if rounds:  # A stale matrix costs these as well as passes.
+            self._toil += rounds * curvature_cost(self.design, 0, int(np.count_nonzero(reached)))
+        absolute = np.vdot(net.thresholds, np.abs(reached) - np.abs(start))
+        return reached - start, -float(np.vdot(reached - start, slopes) + absolute)
 
     def _within_signs(self, net: Net, slopes: Floats, signs: Floats) -> tuple[Floats, float, float]:
         """The step, its decrement, and a floor on that in case the history misleads. It also gives
@@ -200,7 +204,7 @@ class Descent:
     def _search(self, net: Net, step: Floats, signs: Floats, decrement: float, renew: bool) -> bool:
         """Armijo's rule, and no row may be thrown so far that it has no curvature left."""
         before = self.sums
-        for _ in range(40):
+        for attempt in range(40):
             effects = _stepped(self.effects, step, signs)
             sums = derivatives(self.design, weights_of(effects), renew)
             rise = sums.loss - before.loss + net.change(self.effects, effects)
@@ -208,7 +212,8 @@ class Descent:
             if is_safe and rise <= 1e-13 * before.loss - ARMIJO * decrement:
                 self._move_to(effects, sums)
                 return True
-            step, decrement = step / 2, decrement / 2
+            shrink = 0.5 if attempt < 5 else 0.1
+            step, decrement = shrink * step, shrink * decrement
         return False
 
     def _move_to(self, effects: Floats, sums: Derivatives) -> None:
@@ -217,7 +222,8 @@ class Descent:
         self.effects, self.sums, self._slopes = effects, sums, slopes
         self._age += 1
         if sums.information is not None:
-            self._matrix, self._age = _by_effect(sums.information, self.design.n_classes), 0
+            self._matrix = _by_effect(sums.information, self.design.n_classes)
+            self._age, self._toil = 0, 0.0
         elif self._matrix is None:
             self._history.append((moved, change))
         elif (seen := moved @ change) > 0 and (own := moved @ (image := self._matrix @ moved)) > 0:

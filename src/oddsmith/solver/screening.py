@@ -18,6 +18,7 @@ from oddsmith.solver.likelihood import derivatives
 _FEWEST = 64
 _GROWTH = 2.0
 _LEAP = 3.0
+_MOST_ROUNDS = 200
 
 
 class Lasso:
@@ -45,9 +46,10 @@ class Lasso:
 
     def _settle(self, net: Net, tolerance: float | None) -> tuple[Floats, float] | None:
         is_rough = self._widen(net)
-        while True:
+        for _ in range(_MOST_ROUNDS):
             descent, slots = self._descent, self._slots
             assert descent is not None
+            start = descent.effects
             is_whole = descent.design is self._design
             found = descent.solve(
                 net if is_whole else net.on(slots), None if is_rough else tolerance
@@ -57,12 +59,18 @@ class Lasso:
             if is_whole:
                 step = weights_of(found - descent.effects)
                 return weights_of(found), descent.sums.loss + np.vdot(descent.sums.gradient, step)
+            if found is start and (is_rough or tolerance is None):  # Roughly, it is there already.
+                if tolerance is None:
+                    return weights_of(self._effects), self._sums.loss
+                is_rough = False
+                continue
             self._effects = np.zeros(self._effects.shape)
             self._effects[:, slots] = found
             self._sums = derivatives(self._design, weights_of(self._effects), False)
             was_rough, is_rough = is_rough, self._widen(net)
             if self._descent is descent and not was_rough:
                 return weights_of(self._effects), self._sums.loss
+        return None
 
     def _urges(self, net: Net) -> Floats:
         """For each slot, its steepest slope over its threshold. Above 1, it leaves zero."""
