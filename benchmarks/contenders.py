@@ -143,3 +143,12 @@ CONTENDERS: dict[str, Callable[[Inputs, np.ndarray], Scorer]] = {
     "statsmodels": partial(statsmodels, False),
     "statsmodels-lean": partial(statsmodels, True),
 }
+
+
+def one_fold(peer, inputs, target, held):
+    """Here, since a worker process cannot import it from the script that is running."""
+    from sklearn.metrics import log_loss, roc_auc_score
+
+    predicted = CONTENDERS[peer](inputs[~held], target[~held])(inputs[held])
+    scores = predicted[:, 1] if predicted.shape[1] == 2 else predicted
+    return log_loss(target[held], predicted), roc_auc_score(target[held], scores, multi_class="ovr")

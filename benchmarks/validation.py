@@ -9,7 +9,7 @@ import time
 from functools import partial
 
 import numpy as np
-from contenders import CONTENDERS
+from contenders import one_fold
 from run import describe_machine, run_apart
 from workloads import WORKLOADS
 
@@ -22,14 +22,6 @@ def ours(inputs, target):
 
     result = oddsmith.cross_validate(inputs, target, FOLDS)
     return [(fold.log_loss, fold.auc) for fold in result.folds]
-
-
-def one_fold(peer, inputs, target, held):
-    from sklearn.metrics import log_loss, roc_auc_score
-
-    predicted = CONTENDERS[peer](inputs[~held], target[~held])(inputs[held])
-    scores = predicted[:, 1] if predicted.shape[1] == 2 else predicted
-    return log_loss(target[held], predicted), roc_auc_score(target[held], scores, multi_class="ovr")
 
 
 def theirs(peer, jobs, folds, inputs, target):
