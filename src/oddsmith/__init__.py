@@ -99,7 +99,7 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
-    if name in ("inference", "sklearn"):
+    if name in ("dmx", "inference", "sklearn"):
         return import_module(f"oddsmith.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'oddsmith' has no attribute {name!r}")

@@ -14,11 +14,15 @@ if TYPE_CHECKING:
 
 def load(path: str | os.PathLike[str]) -> "Model | MiningModel":
     """Open what a model's `save` wrote. No code in the file is run."""
-    source = str(path)
     try:
-        fields = envelope.parsed(Path(path).expanduser().read_bytes(), source)
+        content = Path(path).expanduser().read_bytes()
     except OSError as error:
         raise ModelFileError(f"Cannot read the model {path}: {error.strerror}.") from error
+    return decoded(content, str(path))
+
+
+def decoded(content: bytes, source: str) -> "Model | MiningModel":
+    fields = envelope.parsed(content, source)
     if fields["format"] == envelope.MODEL:
         return Model(*storage.decode(fields, source))
     from oddsmith.mining.model import MiningModel

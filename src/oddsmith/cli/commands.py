@@ -243,4 +243,4 @@ def show(
         target, value = split(discrimination, "=", "--discrimination", "TARGET=VALUE")
         write([loaded.discrimination(target, value, ... if against is None else against)])
     else:
-        write([flattened(loaded.content(), "NODE_DISTRIBUTION")])
+        write([flattened(loaded.content())])

@@ -72,9 +72,11 @@ def _write_parquet(stream: BinaryIO, frames: Iterator[pl.DataFrame]) -> None:
             writer.write_table(frame.to_arrow())
 
 
-def flattened(frame: pl.DataFrame, name: str) -> pl.DataFrame:
-    """A line for each row of a nested table, or one of nulls, as DMX's FLATTENED gives."""
-    return frame.explode(name, empty_as_null=True).unnest(name, separator=".")
+def flattened(frame: pl.DataFrame) -> pl.DataFrame:
+    """As by DMX's FLATTENED."""
+    from oddsmith.dmx import rowsets
+
+    return rowsets.as_frame(rowsets.flattened(rowsets.of_frame(frame)))
 
 
 def _as_text(frame: pl.DataFrame) -> pl.DataFrame:

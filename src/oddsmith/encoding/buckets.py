@@ -202,14 +202,19 @@ def labels_of(buckets: Buckets) -> list[str]:
     return [f"< {cuts[0]}", *(f"{a} - {b}" for a, b in pairwise(cuts)), f">= {cuts[-1]}"]
 
 
-def midpoints_of(buckets: Buckets) -> dict[str, Any]:
-    """By label. A bucket of text has no middle, and stands for itself."""
+def ends_of(buckets: Buckets) -> dict[str, tuple[Any, Any]]:
+    """By label. The outer buckets end at the least and the greatest value that was seen."""
     ends: list[Any] = [buckets.low, *buckets.cuts, buckets.high]
     if not isinstance(buckets.low, str):
         ends = np.clip(ends, ends[0], ends[-1]).tolist()
+    return dict(zip(labels_of(buckets), pairwise(ends), strict=True))
+
+
+def midpoints_of(buckets: Buckets) -> dict[str, Any]:
+    """By label. A bucket of text has no middle, and stands for itself."""
     return {
         label: label if isinstance(a, str) else value_of((a + b) / 2, buckets.is_date)
-        for label, (a, b) in zip(labels_of(buckets), pairwise(ends), strict=True)
+        for label, (a, b) in ends_of(buckets).items()
     }
 
 

@@ -24,7 +24,7 @@ from oddsmith.tables.nesting import NestedColumn, as_nested
 from oddsmith.tables.table import Mask, Table, loose
 
 _NOT_BY_ROW = "A filter must be true or false for each row, as pl.col('a') > 1 is."
-_OPERATORS = {
+COMPARISONS = {
     "=": operator.eq,
     "<>": operator.ne,
     "<": operator.lt,
@@ -156,7 +156,7 @@ class Filter:
                 f"The filter cannot compare {quoted(name)}. For a nested table, write "
                 f"EXISTS (SELECT * FROM [{name}] WHERE ...)."
             )
-        (column, reading), compare = self._column(name), _OPERATORS[test.operator]
+        (column, reading), compare = self._column(name), COMPARISONS[test.operator]
         is_states = isinstance(reading, StateInput)
         if test.operator not in ("=", "<>") and (is_states or test.value is None):
             raise DataError(

@@ -34,7 +34,7 @@ def items_for(column: Column, trained: NestedInput, remarks: list[str]) -> Items
         return Items(name, len(column), starts, nothing, nothing, (nothing,) * len(trained.values))
 
     child, owners = column.child, column.owners
-    remarks += _on_strays(column)
+    remarks += on_strays(column)
     if list(child.columns) == [name]:
         child = replace(child, columns={trained.keys.name: child.columns[name]})
     if trained.filter is not None and all(child.find(own.name) for own in trained.filtered):
@@ -80,7 +80,7 @@ def how_to_pass(name: str) -> str:
     )
 
 
-def _on_strays(column: NestedColumn) -> list[str]:
+def on_strays(column: NestedColumn) -> list[str]:
     """A child table may cover more cases than are scored. But rows without a case, beside cases
     without rows, are what a mistyped key leaves."""
     if column.on is None or column.owners.min() >= 0 or not len(column):

@@ -158,6 +158,14 @@ def content(network: Network) -> pl.DataFrame:
     return _rowset(graph, mined.name)
 
 
+def no_content() -> pl.DataFrame:
+    """The rowset's columns, with no rows."""
+    graph = _Graph()
+    graph.add(1, MARGINALS, graph.add(0, ROOT, None))
+    graph.add_weights(pl.Series([""]), np.zeros(1))
+    return _rowset(graph, "").clear()
+
+
 def _subnetworks(network: Network, targets: list[Attribute], sizes: list[int]) -> list[list[int]]:
     """Targets that are no input share one, as far as it has room. The others have their own."""
     groups: list[list[int]] = []

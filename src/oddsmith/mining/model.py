@@ -41,7 +41,10 @@ class MiningModel:
     __delattr__ = __setattr__
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _from_bytes, (storage.encode(self.network),)
+        return _from_bytes, (bytes(self),)
+
+    def __bytes__(self) -> bytes:
+        return storage.encode(self.network)
 
     def __repr__(self) -> str:
         return as_text(summarise(self.network))
@@ -180,7 +183,7 @@ class MiningModel:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write JSON, which `oddsmith.load` opens."""
-        content = storage.encode(self.network)
+        content = bytes(self)
         with replacing(path) as stream:
             stream.write(content)
 

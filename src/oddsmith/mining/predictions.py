@@ -1,5 +1,9 @@
 """What is worked out for each block of cases: a target's outputs, or a nested table's best keys."""
 
+import copy
+from collections.abc import Callable
+from typing import Literal, TypeAlias
+
 import numpy as np
 import polars as pl
 from scipy.special import expit, logit
@@ -11,10 +15,13 @@ from oddsmith.errors import LimitError
 from oddsmith.mining.attributes import Attribute
 from oddsmith.mining.network import Network
 from oddsmith.mining.scoring import Scoring
-from oddsmith.native import Floats, Indices
+from oddsmith.native import Codes, Floats, Indices
 from oddsmith.notes import quoted
 from oddsmith.solver.blocks import Block
 from oddsmith.tables.columns import MICROSECONDS_PER_DAY, series_of
+
+#: Which of a nested table's keys a case can be given: any, those that it lacks, or those it has.
+Among: TypeAlias = Literal["all", "lacking", "held"]
 
 MOST_RESULT_ROWS = 200_000_000
 _FEW_KEYS = 16
@@ -29,6 +36,9 @@ class Outputs:
         self.weights = network.for_scoring(weights)
         self.is_number = isinstance(self.column, NumberInput)
         self.width = 1 if self.is_number else len(weights) + 1
+        states = self.column.states if isinstance(self.column, StateInput) else (True,)
+        #: Not counting Missing.
+        self.n_states = len(states) - (states[-1] is None)
         self.floats = target.name in network.mined.float_labels
         self.values = np.empty((self.width, n_rows))
 
@@ -37,6 +47,11 @@ class Outputs:
         self.values[:, rows] = (
             block.times(weights[0]) if self.is_number else block.probabilities(weights)
         )
+
+    def of_cases(self, rows: Indices | None) -> "Outputs":
+        some = copy.copy(self)
+        some.values = self.values if rows is None else self.values[:, rows]
+        return some
 
     def estimates(self) -> pl.Series:
         """Of a continuous target, in its own units."""
@@ -59,13 +74,32 @@ class Outputs:
     def likeliest(self) -> tuple[pl.Series, Floats]:
         if not isinstance(self.column, StateInput):
             return self.estimates(), np.full(self.values.shape[1], self.filled_share())
-        states = values_of(self.column, self.floats).drop_nulls()
-        chances = self.values[: len(states)]
+        best, top = self.best()
+        return values_of(self.column, self.floats).gather(best), top
+
+    def best(self, with_missing: bool = False) -> tuple[Codes, Floats]:
+        """Each case's likeliest state, and its chance."""
+        chances = self.chances()[: self.n_states + with_missing]
         best, top = np.zeros(chances.shape[1], np.uint16), chances[0].copy()
         for code, own in enumerate(chances[1:], 1):
             np.putmask(best, own > top, code)
             np.maximum(top, own, out=top)
-        return states.gather(best), top
+        return best, top
+
+    def chances(self) -> Floats:
+        """(states, cases), with Missing last if training had it. A continuous target has one
+        state, which is having a value."""
+        if not self.is_number:
+            return self.values
+        filled = self.filled_share()
+        return np.broadcast_to([[filled], [1 - filled]], (2, self.values.shape[1]))
+
+    def shares(self) -> Floats:
+        """Of the training cases: each state's, and then that of Missing."""
+        if isinstance(self.column, StateInput):
+            return np.append(self.column.shares, 0.0)[: self.n_states + 1]
+        assert self.column.spread is not None
+        return np.array([1 - self.column.spread.null_share, self.column.spread.null_share])
 
 
 def values_of(column: StateInput, floats: bool = False) -> pl.Series:
@@ -79,14 +113,22 @@ def values_of(column: StateInput, floats: bool = False) -> pl.Series:
 
 class Ranking:
     """The likeliest keys of a nested table for each case. Where there are too few, the rest of a
-    case's keys are -1."""
+    case's keys are -1. A `merit` of their chances and their shares can rank them instead."""
 
     def __init__(
-        self, scoring: Scoring, column: NestedInput, top: int | None, exclusive: bool
+        self,
+        scoring: Scoring,
+        column: NestedInput,
+        top: int | None,
+        among: Among,
+        merit: Callable[[Floats, Floats], Floats] | None = None,
     ) -> None:
         network, typed = scoring.network, scoring.typed
-        self.column, self.items = column, scoring.held(column) if exclusive else None
-        self.top = top = min(len(column.items), top or len(column.items))
+        self.column, self.among, self.merit = column, among, merit
+        self.items = None if among == "all" else scoring.held(column)
+        most_held = 0 if self.items is None else int(np.diff(self.items.starts).max(initial=1))
+        most = most_held if among == "held" else len(column.items)
+        self.top = top = min(len(column.items), most, top or most)
         if top * typed.n_rows > MOST_RESULT_ROWS:
             raise LimitError(
                 f"Ranking {top:,} keys of {quoted(column.name)} for {typed.n_rows:,} cases gives "
@@ -100,10 +142,11 @@ class Ranking:
         # The others have one probability for all cases, so only the first few can make the list.
         shares = np.array(column.keys.shares)
         others = np.array([item.key for item in column.items if item.key not in trained], np.intp)
-        most = top + int(np.diff(self.items.starts).max(initial=0) if self.items is not None else 0)
-        others = others[np.argsort(-shares[others], kind="stable")[:most]]
+        worth = shares[others] if merit is None else merit(shares[others], shares[others])
+        others = others[np.argsort(-worth, kind="stable")]
+        others = others if among == "held" else others[: top + most_held]
         self.candidates = np.concatenate([np.array(list(trained), np.intp), others])
-        self.constants = logit(shares[others])
+        self.constants, self.shares = logit(shares[others]), shares[self.candidates]
         self.weights = network.for_scoring(-np.vstack(list(trained.values()))) if trained else None
         self.width = len(self.candidates) + 1
         places = np.full(len(shares) + 1, -1, np.int32)
@@ -119,12 +162,18 @@ class Ranking:
             np.subtract(shifted[1:].T, shifted[:1].T, out=logits[:, :n_trained])
         logits[:, n_trained:] = self.constants
         cases = np.arange(len(block))
+        merits = logits if self.merit is None else self.merit(expit(logits), self.shares)
         if (items := self.items) is not None and self.places is not None:
             starts, held, _ = pick(items.starts, items.codes, self.places, cases + rows.start)
-            logits[cases.repeat(np.diff(starts)), held] = -np.inf
-        best, scores = _highest(logits, self.top)
+            cells = cases.repeat(np.diff(starts)), held
+            own, merits[cells] = merits[cells], -np.inf
+            if self.among == "held":
+                merits.fill(-np.inf)
+                merits[cells] = own
+        best, scores = _highest(merits, self.top)
         self.keys[rows] = np.where(scores > -np.inf, self.candidates[best], -1)
-        self.probabilities[rows] = expit(scores)
+        chosen = scores if self.merit is None else np.take_along_axis(logits, best, axis=1)
+        self.probabilities[rows] = expit(chosen)
 
     def frame(self) -> pl.DataFrame:
         """`top` rows for each case. The key's code is `key`."""

@@ -2,14 +2,13 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from numbers import Integral
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 
 from oddsmith.encoding.inputs import NestedInput, NumberInput
 from oddsmith.errors import DataError
-from oddsmith.mining.attributes import Attribute
 from oddsmith.mining.network import Network
 from oddsmith.mining.predictions import Outputs, Ranking, values_of
 from oddsmith.mining.scoring import Scoring
@@ -22,13 +21,32 @@ from oddsmith.tables.table import Table
 ADJUSTMENT = 17 / 3
 
 
-def smoothed(chance: pl.Expr, n_fitted: int, n_states: int) -> pl.Expr:
-    """One more case for each state, and one for Missing."""
-    return (n_fitted * chance + 1) / (n_fitted + n_states + 1)
+class Smoothing(NamedTuple):
+    """From a model's own probabilities to Microsoft's. They are arrays or Polars expressions."""
 
+    n_fitted: int
+    #: Besides Missing. With None there is no smoothing.
+    n_states: int | None
 
-def adjusted(chance: pl.Expr, share: pl.Expr) -> pl.Expr:
-    return chance * (1 - share) ** ADJUSTMENT
+    @classmethod
+    def of(cls, network: Network, target: Outputs | NestedInput) -> "Smoothing":
+        mined = network.mined
+        if isinstance(target, NestedInput):
+            return cls(mined.n_fitted, 1)
+        is_exact = target.column.name in mined.not_null
+        return cls(mined.n_fitted, None if is_exact else target.n_states)
+
+    def probability(self, chance: Any) -> Any:
+        """One more case for each state, and one for Missing."""
+        if self.n_states is None:
+            return chance
+        return (self.n_fitted * chance + 1) / (self.n_fitted + self.n_states + 1)
+
+    def support(self, chance: Any) -> Any:
+        return self.n_fitted * self.probability(chance)
+
+    def adjusted(self, chance: Any, share: Any) -> Any:
+        return self.probability(chance) * (1 - share) ** ADJUSTMENT
 
 
 def in_frames(
@@ -47,7 +65,7 @@ def predictions(network: Network, data: Table, keep: list[str]) -> pl.DataFrame:
     targets = [network.find(name) for name in columns]
     scoring = Scoring(network, data, targets)
     consumers = [
-        Ranking(scoring, target, 1, exclusive=True)
+        Ranking(scoring, target, 1, "lacking")
         if isinstance(target, NestedInput)
         else Outputs(network, target, scoring.table.n_rows)
         for target in targets
@@ -67,7 +85,7 @@ def recommendations(
     if not isinstance(column, NestedInput):
         raise DataError(f"{quoted(name)} is not a nested table. For its states, use `histogram`.")
     scoring = Scoring(network, data, [column])
-    ranking = Ranking(scoring, column, _checked(top), exclusive)
+    ranking = Ranking(scoring, column, _checked(top), "lacking" if exclusive else "all")
     scoring.run([ranking])
     return scoring.with_kept(ranking.frame().drop("key").drop_nulls(), keep, by_row=True)
 
@@ -77,68 +95,57 @@ def histogram(
 ) -> pl.DataFrame:
     target, top = network.find(name), _checked(top)
     scoring = Scoring(network, data, [target])
+    consumer: Ranking | Outputs
     if isinstance(target, NestedInput):
-        ranking = Ranking(scoring, target, top, exclusive=False)
-        scoring.run([ranking])
-        shares = pl.Series(target.keys.shares)
-        frame, n_states = ranking.frame(), 1
-        frame = frame.with_columns(share=shares.gather(frame["key"]), variance=0.0)
+        consumer = Ranking(scoring, target, top, "all")
     else:
-        outputs = Outputs(network, target, scoring.table.n_rows)
-        scoring.run([outputs])
-        frame, n_states = _by_state(outputs, top)
-
-    mined, chance = network.mined, pl.col("probability")
-    column = target.column if isinstance(target, Attribute) else target
-    if column.name not in mined.not_null or isinstance(column, NestedInput):
-        chance = smoothed(chance, mined.n_fitted, n_states)
-    frame = frame.select(
-        "row",
-        "value",
-        *["bucket"] * ("bucket" in frame.columns),
-        support=mined.n_fitted * chance,
-        probability=chance,
-        adjusted_probability=adjusted(chance, pl.col("share")),
-        variance="variance",
-        stdev=pl.col("variance").sqrt(),
-    )
+        consumer = Outputs(network, target, scoring.table.n_rows)
+    scoring.run([consumer])
+    frame = with_statistics(network, consumer, top).drop("key")
     return scoring.with_kept(frame, keep, by_row=True)
 
 
-def _by_state(outputs: Outputs, top: int | None) -> tuple[pl.DataFrame, int]:
-    """For each case, the states from the likeliest down and then Missing; and how many states
-    there are besides that."""
-    column, n_rows = outputs.column, outputs.values.shape[1]
-    if isinstance(column, NumberInput):
-        assert column.spread is not None
-        filled, nulls = outputs.filled_share(), column.spread.null_share
-        rows, is_value = np.arange(n_rows).repeat(2), np.tile([True, False], n_rows)
-        numbers = {
-            "row": rows,
-            "value": outputs.estimates().gather(rows).set(pl.Series(~is_value), None),
-            "probability": np.where(is_value, filled, 1 - filled),
-            "share": np.where(is_value, 1 - nulls, nulls),
-            "variance": is_value * outputs.fit.losses[0],
-        }
-        return pl.DataFrame(numbers), 1
+def with_statistics(
+    network: Network, consumer: Ranking | Outputs, top: int | None = None
+) -> pl.DataFrame:
+    """A row for each case and value. `key` is the value's code."""
+    if isinstance(consumer, Ranking):
+        frame, smoothing = consumer.frame(), Smoothing.of(network, consumer.column)
+        shares = pl.Series(consumer.column.keys.shares)
+        frame = frame.with_columns(share=shares.gather(frame["key"]), variance=0.0)
+    else:
+        frame, smoothing = _by_state(consumer, top), Smoothing.of(network, consumer)
+    chance = pl.col("probability")
+    return frame.select(
+        pl.exclude("probability", "share", "variance"),
+        support=smoothing.support(chance),
+        probability=smoothing.probability(chance),
+        adjusted_probability=smoothing.adjusted(chance, pl.col("share")),
+        variance="variance",
+        stdev=pl.col("variance").sqrt(),
+    )
 
-    values = values_of(column, outputs.floats).drop_nulls()
-    n_states = len(values)
-    chances = np.zeros((n_rows, n_states + 1))
-    chances[:, : outputs.width] = outputs.values.T
+
+def _by_state(outputs: Outputs, top: int | None) -> pl.DataFrame:
+    """For each case, the states from the likeliest down and then Missing."""
+    column, n_rows, n_states = outputs.column, outputs.values.shape[1], outputs.n_states
+    chances, known = np.zeros((n_rows, n_states + 1)), outputs.chances()
+    chances[:, : len(known)] = known.T
     order = np.argsort(-chances[:, :n_states], axis=1, kind="stable")[:, :top]
     order = np.column_stack([order, np.full(n_rows, n_states)])
-    codes = order.ravel()
-    states: dict[str, Any] = {
-        "row": np.arange(n_rows).repeat(order.shape[1]),
-        "value": values.extend_constant(None, 1).gather(codes),
-        "probability": np.take_along_axis(chances, order, axis=1).ravel(),
-        "share": np.append(column.shares, 0.0)[codes],
-        "variance": np.zeros(len(codes)),
-    }
-    if column.buckets is not None:
-        states["bucket"] = pl.Series([*column.states[:n_states], None]).gather(codes)
-    return pl.DataFrame(states), n_states
+    rows, codes = np.arange(n_rows).repeat(order.shape[1]), order.ravel()
+    states: dict[str, Any] = {"row": rows, "key": codes}
+    if isinstance(column, NumberInput):
+        states["value"] = outputs.estimates().gather(rows).set(pl.Series(codes > 0), None)
+    else:
+        values = values_of(column, outputs.floats).drop_nulls()
+        states["value"] = values.extend_constant(None, 1).gather(codes)
+        if column.buckets is not None:
+            states["bucket"] = pl.Series([*column.states[:n_states], None]).gather(codes)
+    states["probability"] = np.take_along_axis(chances, order, axis=1).ravel()
+    states["share"] = outputs.shares()[codes]
+    states["variance"] = (codes == 0) * (outputs.fit.losses[0] if outputs.is_number else 0.0)
+    return pl.DataFrame(states)
 
 
 def _checked(top: Any) -> int | None:

@@ -23,6 +23,15 @@ class _Lots(NamedTuple):
     lots: NDArray[np.uint32]
 
 
+def lots_of(seed: int, name: str, size: int, start: int = 0) -> NDArray[np.uint32]:
+    """Those of the cases from `start` on. With a seed of 0, they come from the name."""
+    text = f"seed {seed}" if seed else name.casefold()
+    stream = np.random.PCG64(int.from_bytes(hashlib.sha256(text.encode(errors="replace")).digest()))
+    # NumPy promises that these raw bits, unlike its distributions, never change.
+    bits = stream.advance(start // 2).random_raw(size // 2 + 1)
+    return bits.astype("<u8", copy=False).view("<u4")[start % 2 :][:size]
+
+
 class Draw:
     """Each case draws a lot. The highest are held out, and the lowest are fitted."""
 
@@ -37,15 +46,10 @@ class Draw:
         #: Selection must not see the holdout, or the noise that it keeps would look real there.
         self.n_scored = min(others, max(self.n_fitted, SCORED_CASES))
 
-        text = f"seed {parameters.holdout_seed}" if parameters.holdout_seed else name.casefold()
-        seed = int.from_bytes(hashlib.sha256(text.encode(errors="replace")).digest())
-
         def drawn(scan: Scan) -> _Lots:
-            start, size = starts[scan.batch.first_row], len(scan.batch)
-            # NumPy promises that these raw bits, unlike its distributions, never change.
-            bits = np.random.PCG64(seed).advance(start // 2).random_raw(size // 2 + 1)
+            start = starts[scan.batch.first_row]
             return _Lots(
-                scan, start, bits.astype("<u8", copy=False).view("<u4")[start % 2 :][:size]
+                scan, start, lots_of(parameters.holdout_seed, name, len(scan.batch), start)
             )
 
         self._drawn = scans.map(drawn)

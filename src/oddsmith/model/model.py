@@ -69,7 +69,10 @@ class Model:
     __delattr__ = __setattr__
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _from_bytes, (storage.encode(self._parts(self.matrices)),)
+        return _from_bytes, (bytes(self),)
+
+    def __bytes__(self) -> bytes:
+        return storage.encode(self._parts(self.matrices))
 
     def __repr__(self) -> str:
         return summary.as_text(self._summary())

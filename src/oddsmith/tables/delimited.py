@@ -51,7 +51,7 @@ def delimited_pieces(
     stream: IO[bytes], source: str, wanted: Collection[str]
 ) -> Iterator[Callable[[], Table]]:
     """A call that parses it, for each run of rows."""
-    runs = _runs(_decoded(stream, source))
+    runs = _runs(decoded(stream, source))
     text, is_last = next(runs)
     if is_last and (fenced := _FENCE.match(text)):
         text = fenced[1]
@@ -79,7 +79,7 @@ def _next_block(stream: IO[bytes]) -> bytes:
     return stream.read(sizes.BLOCK_BYTES) + stream.readline(sizes.BLOCK_BYTES)
 
 
-def _decoded(stream: IO[bytes], source: str) -> Iterator[tuple[str, bool]]:
+def decoded(stream: IO[bytes], source: str) -> Iterator[tuple[str, bool]]:
     """Each block's text, and whether it is the last."""
     block, decoder, position, is_last = _next_block(stream), None, 0, False
     while not is_last:

@@ -1,0 +1,89 @@
+"""The errors of DB-API 2.0, and how they point into a statement."""
+
+import re
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+from oddsmith import errors
+from oddsmith.notes import names, quoted
+from oddsmith.tables.table import loose
+
+_SECRETS = re.compile("openrowset|password", re.IGNORECASE)
+_CONTEXT = 60  # characters on either side
+
+
+class Error(errors.OddsmithError):
+    """`line` and `column` count from 1, and are None where no place is at fault."""
+
+    line: int | None = None
+    column: int | None = None
+
+    def __init__(self, message: str, at: int | None = None) -> None:
+        super().__init__(message)
+        #: As an offset into the text that was run.
+        self.at = at
+
+    def locate(self, text: str, otherwise: int) -> None:
+        """Put the place into the message."""
+        at = otherwise if self.at is None else self.at
+        start = text.rfind("\n", 0, at) + 1
+        self.line, self.column = text.count("\n", 0, at) + 1, at - start + 1
+        message = f"Line {self.line}, column {self.column}: {self}"
+        if not may_hold_secrets(text):
+            start = max(start, at - _CONTEXT)
+            line = text[start:at] + text[at : at + _CONTEXT].partition("\n")[0]
+            shown = "".join(own if own.isprintable() else " " for own in line)
+            message += f"\n  {shown.rstrip()}\n  {' ' * (at - start)}^"
+        self.args = (message,)
+
+
+class InterfaceError(Error):
+    """A connection or a cursor is closed, or has no rows to give."""
+
+
+class DatabaseError(Error):
+    pass
+
+
+class DataError(DatabaseError, errors.DataError):
+    """The rows or the values cannot be used."""
+
+
+class OperationalError(DatabaseError):
+    """The catalog or a data source cannot be read or written."""
+
+
+class ProgrammingError(DatabaseError):
+    """The statement is wrong, or does not suit the catalog as it is."""
+
+
+class ParseError(ProgrammingError):
+    """The text is not DMX. `expected` lists what could have come at that place."""
+
+    expected: tuple[str, ...] = ()
+
+
+class NotSupportedError(DatabaseError):
+    """Analysis Services has this, and Oddsmith does not."""
+
+
+class IntegrityError(DatabaseError):
+    """DB-API 2.0 requires this name. Nothing raises it."""
+
+
+class InternalError(DatabaseError):
+    """DB-API 2.0 requires this name. Nothing raises it."""
+
+
+def may_hold_secrets(text: str) -> bool:
+    """Such text is never quoted, since one lost quote would turn a secret into plain words."""
+    return _SECRETS.search(text) is not None
+
+
+def unknown(what: str, name: str, known: Iterable[str], at: int | None) -> ProgrammingError:
+    spellings = {loose(own): own for own in known}
+    if nearest := get_close_matches(loose(name), spellings, 1):
+        hint = f"Did you mean {quoted(spellings[nearest[0]])}?"
+    else:
+        hint = f"Choose among {names(spellings.values(), 25)}." if spellings else "There is none."
+    return ProgrammingError(f"There is no {what} {quoted(name)}. {hint}", at)

@@ -1,0 +1,340 @@
+"""Evaluating expressions and select lists. Each node is one Polars expression over whole columns,
+so the work in Python grows with the statement and not with the rows."""
+
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+from msgspec import Struct
+from msgspec.structs import replace
+
+from oddsmith import errors
+from oddsmith.dmx import operators, syntax
+from oddsmith.dmx.conversions import WRITTEN, as_truth, kind_of, numbers_in
+from oddsmith.dmx.errors import DataError, Error, NotSupportedError, ProgrammingError, unknown
+from oddsmith.dmx.layers import Layer
+from oddsmith.dmx.rowsets import (
+    Value,
+    as_frame,
+    gathered,
+    nest,
+    rowset,
+    sizes_of,
+    spread,
+    taken,
+)
+from oddsmith.dmx.syntax import Call, Chain, Expression, Item, Literal, Name, Select, Union
+from oddsmith.native import Indices
+from oddsmith.notes import counted, names, quoted
+from oddsmith.tables.columns import series_of
+from oddsmith.tables.nesting import NestedColumn
+from oddsmith.tables.table import Table, loose
+
+_NODE_NAMES = ("node_name", "node_unique_name", "parent_unique_name")
+ROOT = "0" * 17
+
+
+class Function(NamedTuple):
+    #: With its library, as in VBA!Log, unless it is DMX's own.
+    name: str
+    #: The arguments, of which those after "[" may be left out. "..." stands for any number.
+    signature: str
+    description: str
+    run: Callable[["Scope", Call], Value]
+    returns_table: bool = False
+
+    def check(self, call: Call) -> None:
+        required, _, optional = self.signature.partition("[")
+        least = len([own for own in required.split(",") if own.strip()])
+        most = least + len([own for own in optional.split(",") if own.strip()])
+        if len(call.arguments) < least or (len(call.arguments) > most and "..." not in optional):
+            raise ProgrammingError(
+                f"Write {self.name}({self.signature}), not {call.function} with "
+                f"{counted(len(call.arguments), 'argument')}."
+            )
+
+
+class Scope(Struct, frozen=True):
+    functions: Callable[[Call], Function]
+    #: By their names without case.
+    parameters: Mapping[str, Any]
+    layers: tuple[Layer, ...] = ()
+    n_rows: int = 1
+
+    def over(self, n_rows: int, *layers: Layer) -> "Scope":
+        return replace(self, layers=layers, n_rows=n_rows)
+
+    def at(self, rows: Indices) -> "Scope":
+        return self.over(len(rows), *(layer.at(rows) for layer in self.layers))
+
+    def within(self, nested: NestedColumn, alias: str | None = None) -> "Scope":
+        """A row for each nested row, which also sees the columns of its case."""
+        outer = self.at(nested.owners.astype(np.intp))
+        return self.over(outer.n_rows, Layer(nested.child, (nested.name, alias)), *outer.layers)
+
+    def value(self, node: Expression) -> Value:
+        try:
+            return self._value(node)
+        except Error as error:
+            error.at = node.at if error.at is None else error.at
+            raise
+        except errors.DataError as error:
+            raise DataError(str(error), node.at) from error
+
+    def scalar(self, node: Expression) -> pl.Series:
+        if isinstance(value := self.value(node), NestedColumn):
+            raise ProgrammingError(
+                "This is a nested table, and a value is needed. Use EXISTS or a subselect.", node.at
+            )
+        return value
+
+    def column(self, node: Expression) -> pl.Series:
+        return spread(self.scalar(node), self.n_rows)
+
+    def table(self, node: Expression) -> NestedColumn:
+        if not isinstance(value := self.value(node), NestedColumn):
+            raise ProgrammingError("This is a value, and a nested table is needed.", node.at)
+        return value
+
+    def constant(self, node: Expression) -> Any:
+        return node.value if isinstance(node, Literal) else self.over(1).scalar(node)[0]
+
+    def count(self, node: Expression, what: str) -> int:
+        value = self.constant(node)
+        if isinstance(value, bool) or not isinstance(value, int) or value < 0:
+            raise ProgrammingError(f"{what} is a whole number, not {quoted(value)}.", node.at)
+        return value
+
+    def text(self, node: Expression) -> str:
+        if not isinstance(value := self.constant(node), str):
+            raise ProgrammingError("Expected text in single quotes.", node.at)
+        return value
+
+    def parameter(self, node: syntax.Parameter) -> Any:
+        if loose(node.name) not in self.parameters:
+            raise unknown("parameter", node.name, self.parameters, node.at)
+        return self.parameters[loose(node.name)]
+
+    def layer_of(self, name: Name) -> tuple[Layer, str]:
+        for layer in self.layers:
+            if (own := layer.spelling(name)) is not None:
+                return layer, own
+        layers = self.layers
+        if name.parts[1:]:
+            layers = self._called(Name(name.parts[:-1], at=name.at))
+        raise unknown("column", name.last, (n for own in layers for n in own.known()), name.at)
+
+    def _called(self, label: Name) -> tuple[Layer, ...]:
+        if found := [layer for layer in self.layers if layer.is_called(label.last)]:
+            return tuple(found[:1])
+        known = (own for layer in self.layers for own in layer.labels if own)
+        raise unknown("table or alias", label.last, known, label.at)
+
+    def _value(self, node: Expression) -> Value:
+        match node:
+            case Name():
+                layer, own = self.layer_of(node)
+                return layer.value(own)
+            case Literal():
+                return pl.Series([node.value])
+            case syntax.Parameter():
+                return _as_series(node.name, self.parameter(node))
+            case Chain():
+                return self._chain(node)
+            case syntax.Prefixed():
+                return operators.prefixed(node.operator, self.scalar(node.operand))
+            case Call():
+                (function := self.functions(node)).check(node)
+                return function.run(self, node)
+            case syntax.Exists():
+                return pl.Series(sizes_of(self.table(node.table)) > 0)
+            case Select(from_=syntax.From() as origin):
+                return self._subselect(node, origin)
+        rows = self.written(node)
+        one = nest("Expression", rows, np.zeros(rows.n_rows), 1)
+        return one if self.n_rows == 1 else gathered(one, np.zeros(self.n_rows, np.intp))
+
+    def _chain(self, chain: Chain) -> pl.Series:
+        sign, second = chain.rest[0]
+        if sign in ("=", "<>"):
+            for own, other in ((chain.first, second), (second, chain.first)):
+                if isinstance(other, Literal) and other.value is None:
+                    nulls = operators.is_null(self.scalar(own))
+                    return nulls if sign == "=" else ~nulls
+                if (
+                    _is_named(own, _NODE_NAMES)
+                    and isinstance(other, Literal)
+                    and other.value == "0"
+                ):
+                    return operators.applied(sign, self.scalar(own), pl.Series([ROOT]))
+        result = self.scalar(chain.first)
+        for sign, operand in chain.rest:
+            result = operators.applied(sign, result, self.scalar(operand))
+        return result
+
+    def _subselect(self, select: Select, origin: syntax.From) -> NestedColumn:
+        if origin.join or origin.kind or isinstance(origin.origin, syntax.Procedure):
+            raise ProgrammingError("A subselect reads a nested table.", origin.at)
+        if select.top is not None or select.is_flattened or select.is_distinct:
+            raise NotSupportedError(
+                "A subselect takes no TOP, DISTINCT or FLATTENED. For the first rows, use TopCount."
+            )
+        nested = self.table(origin.origin)
+        table, rows = self.within(nested, origin.alias).selected(select, 1, nested.owners)
+        owners = nested.owners if rows is None else nested.owners[rows]
+        return nest(nested.name, table, owners, self.n_rows)
+
+    def written(self, query: Select | Union) -> Table:
+        """The rows of selects that have no FROM."""
+        selects = query.rows if isinstance(query, Union) else (query,)
+        for select in selects:
+            if select.from_ or select.where or select.order or select.top:
+                raise ProgrammingError(
+                    "Rows that are written out take no FROM, WHERE, ORDER BY or TOP. UNION joins "
+                    "only such rows.",
+                    select.at,
+                )
+        return self.over(1)._union(selects)
+
+    def _union(self, selects: tuple[Select, ...]) -> Table:
+        labels = [_label(item) for item in selects[0].items]
+        cells: list[list[Expression]] = [[] for _ in labels]
+        for select in selects:
+            for item, own in zip(select.items, _matched(select, labels), strict=True):
+                assert isinstance(item, Item)
+                cells[own].append(item.expression)
+        table = rowset(zip(labels, map(self._stacked, cells), strict=True), len(selects))
+        return replace(table, source=WRITTEN)
+
+    def _stacked(self, nodes: list[Expression]) -> Value:
+        if all(isinstance(node, Select | Union) for node in nodes):
+            groups: list[Any] = [own.rows if isinstance(own, Union) else (own,) for own in nodes]
+            child = self.written(Union(tuple(row for group in groups for row in group)))
+            owners = np.arange(len(nodes)).repeat(list(map(len, groups)))
+            return nest("Expression", child, owners, len(nodes))
+        if len(nodes) == 1:
+            return self.value(nodes[0])
+        values = [self.constant(node) for node in nodes]
+        by_type: dict[type, list[int]] = {}
+        for row, value in enumerate(values):
+            by_type.setdefault(type(value), []).append(row)
+        parts = operators.alike(*(pl.Series([values[i] for i in own]) for own in by_type.values()))
+        return pl.concat(parts).gather(np.argsort(np.concatenate(list(by_type.values()))))
+
+    def selected(
+        self, select: Select, n_starred: int | None = None, groups: Any = None
+    ) -> tuple[Table, Indices | None]:
+        """The select list on the rows that pass, and which rows those are. `*` covers the first
+        `n_starred` layers. ORDER BY keeps `groups` of rows together."""
+        rows: Any = None
+        if select.where is not None:
+            passes = self.converted(select.where, as_truth).fill_null(False)
+            rows = np.flatnonzero(spread(passes, self.n_rows).to_numpy())
+        if select.order is not None:
+            scope = self if rows is None else self.at(rows)
+            own = groups if groups is None or rows is None else groups[rows]
+            order = sorting(scope.rank(_ordered_by(select)), select.is_descending, own)
+            rows = order if rows is None else rows[order]
+        top = self.n_rows if select.top is None else self.count(select.top, "TOP")
+        if top < self.n_rows and not select.is_distinct:
+            rows = np.arange(top) if rows is None else rows[:top]
+        scope = self if rows is None else self.at(rows)
+        table = rowset(scope._items(select, n_starred), scope.n_rows)
+        if select.is_distinct and table.n_rows:
+            keys = {
+                str(i): operators.folded(own.alias("")) for i, own in enumerate(as_frame(table))
+            }
+            firsts = pl.DataFrame(keys).to_struct().is_first_distinct().to_numpy()
+            table = taken(table, np.flatnonzero(firsts)[:top])
+        return table, rows
+
+    def converted(self, node: Expression, convert: Callable[[pl.Series], pl.Series]) -> pl.Series:
+        series = self.scalar(node)
+        try:
+            return convert(series)
+        except errors.DataError as error:
+            raise DataError(str(error), node.at) from None
+
+    def rank(self, node: Expression) -> list[pl.Series]:
+        """What to sort by. ATTRIBUTE_VALUE is text, but its numbers sort as numbers."""
+        key = self.column(node)
+        if kind_of(key) == "text" and _is_named(node, ("attribute_value",)):
+            return [numbers_in(key), operators.folded(key)]
+        return [operators.folded(key)]
+
+    def _items(self, select: Select, n_starred: int | None) -> Iterator[tuple[str, Value]]:
+        for item in select.items:
+            if isinstance(item, Item):
+                yield self._heading(item), self.value(item.expression)
+                continue
+            layers = self._called(item.qualifier) if item.qualifier else self.layers[:n_starred]
+            for layer in layers:
+                yield from layer.values()
+
+    def _heading(self, item: Item) -> str:
+        node = item.expression
+        match node:
+            case Call(arguments=(Name() as first, *_)) if loose(node.function) == "predict":
+                layer, own = self.layer_of(first)
+                return item.alias or ("Expression" if layer.is_nested(own) else first.last)
+        return _label(item)
+
+
+def sorting(
+    keys: list[pl.Series], is_descending: bool, groups: Any = None, nulls_last: bool = False
+) -> Indices:
+    """Ties keep their order. By default, nulls are lowest."""
+    columns = keys if groups is None else [pl.Series(groups), *keys]
+    down = [False] * (groups is not None) + [is_descending] * len(keys)
+    frame = pl.DataFrame({str(i): own for i, own in enumerate(columns)})
+    order = pl.arg_sort_by(
+        frame.columns, descending=down, nulls_last=nulls_last or down, maintain_order=True
+    )
+    return frame.select(order).to_series().to_numpy().astype(np.intp)
+
+
+def _is_named(node: Expression, among: tuple[str, ...]) -> bool:
+    return isinstance(node, Name) and loose(node.last).rpartition(".")[2] in among
+
+
+def _label(item: Item | syntax.Star) -> str:
+    if not isinstance(item, Item):
+        raise ProgrammingError("`*` needs a FROM.", item.at)
+    node = item.expression
+    return item.alias or (node.last if isinstance(node, Name) else "Expression")
+
+
+def _matched(select: Select, labels: list[str]) -> list[int]:
+    """The first row's column for each item: by name, or where it has none, by position."""
+    places, found = {loose(label): place for place, label in enumerate(labels)}, []
+    for place, item in enumerate(select.items):
+        own = loose(_label(item))
+        is_in_place = own == "expression" or [own] == list(map(loose, labels[place : place + 1]))
+        found.append(place if is_in_place else places.get(own, -1))
+    if sorted(found) != list(range(len(labels))):
+        raise ProgrammingError(f"Each row of this UNION needs {names(labels)}.", select.at)
+    return found
+
+
+def _ordered_by(select: Select) -> Expression:
+    """An alias or a position stands for an item of the select list."""
+    node, items = select.order, [item for item in select.items if isinstance(item, Item)]
+    assert node is not None
+    if isinstance(node, Literal):
+        if len(items) < len(select.items) or node.value not in range(1, len(items) + 1):
+            raise ProgrammingError("ORDER BY takes a column, an alias or a position.", node.at)
+        return items[int(node.value or 0) - 1].expression
+    wanted = loose(str(node)) if isinstance(node, Name) else None
+    return next((own.expression for own in items if own.alias and loose(own.alias) == wanted), node)
+
+
+def _as_series(name: str, value: Any) -> pl.Series:
+    if type(value) in (str, bool, float) or value is None:
+        return pl.Series([value], nan_to_null=True)
+    series = series_of([value]) if np.isscalar(value) or not hasattr(value, "__len__") else None
+    if series is None or kind_of(series) == "other":
+        raise ProgrammingError(
+            f"The parameter {quoted(name)} is used as one value, and is a {type(value).__name__}."
+        )
+    return series

@@ -1,0 +1,125 @@
+"""Pairing a model's columns with a source's, for a prediction join."""
+
+import re
+from typing import Any
+
+import polars as pl
+from msgspec.structs import replace
+
+from oddsmith.dmx.conversions import WRITTEN, declared
+from oddsmith.dmx.definitions import Column, Model, key_of, named, required
+from oddsmith.dmx.errors import ProgrammingError, unknown
+from oddsmith.dmx.rowsets import visible
+from oddsmith.dmx.syntax import Join, Name
+from oddsmith.errors import warn
+from oddsmith.notes import names, quoted
+from oddsmith.tables.columns import PolarsColumn
+from oddsmith.tables.nesting import NestedColumn
+from oddsmith.tables.table import Table, loose
+
+#: For each paired column of the model, the source's; and those of its nested table.
+_Pairs = dict[str, tuple[str, dict[str, str]]]
+
+
+def inputs_of(model: Model, alias: str | None, source: Table, join: Join) -> Table:
+    """The source's columns under the model's names."""
+    pairs = _natural(model, source) if join.is_natural or not join.pairs else {}
+    for left, right in join.pairs:
+        labels = model.name, alias
+        is_swapped = not _is_qualified(left, *labels) and (
+            _is_qualified(right, *labels) or _is_qualified(left, join.alias)
+        )
+        own, theirs = (right, left) if is_swapped else (left, right)
+        _pair(pairs, model, source, _bare(own, *labels), _bare(theirs, join.alias))
+    columns = {
+        column.name: _input(column, source, *pairs[column.name], join.at)
+        for column in model.columns
+        if column.name in pairs
+    }
+    return replace(source, columns=columns, positional=False, notes=())
+
+
+def _is_qualified(name: Name, *labels: str | None) -> bool:
+    return len(name.parts) > 1 and loose(name.parts[0]) in map(loose, filter(None, labels))
+
+
+def _bare(name: Name, *labels: str | None) -> Name:
+    return Name(name.parts[1:], at=name.at) if _is_qualified(name, *labels) else name
+
+
+def _alike(columns: tuple[Column, ...], table: Table) -> dict[str, str]:
+    return {own.name: name for own in columns if (name := table.find(own.name)) is not None}
+
+
+def _natural(model: Model, source: Table) -> _Pairs:
+    found = _alike(model.columns, source)
+    absent = [own.name for own in model.columns if own.name not in found and not own.is_key]
+    spare = {_squeezed(name) for name in source.columns if name not in found.values()}
+    if missed := [name for name in absent if not found or _squeezed(name) in spare]:
+        warn(
+            f"The source has no column named {names(missed)}, so those inputs are absent. Its "
+            f"columns are {names(visible(source))}. Pair them with ON."
+        )
+    return {own: (name, {}) for own, name in found.items()}
+
+
+def _squeezed(name: str) -> str:
+    return re.sub(r"[\s_]", "", name.casefold())
+
+
+def _pair(pairs: _Pairs, model: Model, source: Table, own: Name, theirs: Name) -> None:
+    first = Name(own.parts[:1], at=own.at)
+    if own.parts[1:] and named(model.columns, first.last) is None:
+        raise unknown("model or nested table", first.last, [model.name], own.at)
+    column = required(model.columns, first, f"column of {quoted(model.name)} named")
+    name = _in_source(source, theirs.parts[0], theirs)
+    nested, depth = source.columns[name], len(own.parts)
+    if depth != len(theirs.parts) or depth > 1 + (
+        bool(column.columns) and isinstance(nested, NestedColumn)
+    ):
+        raise ProgrammingError(
+            "ON pairs model.column with source.column, or model.table.column with "
+            "source.table.column.",
+            own.at,
+        )
+    earlier, inner = pairs.setdefault(column.name, (name, {}))
+    is_second = earlier != name
+    if isinstance(nested, NestedColumn) and depth == 2:
+        field = _in_source(nested.child, theirs.last, theirs)
+        is_second |= inner.setdefault(required(column.columns, own).name, field) != field
+    if is_second:
+        raise ProgrammingError(f"{quoted(own)} is paired twice.", own.at)
+
+
+def _in_source(table: Table, wanted: str, name: Name) -> str:
+    if (found := table.find(wanted)) is None:
+        raise unknown("column of the source named", wanted, visible(table), name.at)
+    return found
+
+
+def _input(column: Column, source: Table, name: str, inner: dict[str, str], at: int) -> Any:
+    own = source.columns[name]
+    if not isinstance(own, NestedColumn) or not column.columns:
+        if isinstance(own, NestedColumn) or (column.columns and own.has_values()):
+            raise ProgrammingError(
+                f"Of {quoted(column.name)} and its pair, only one is a table.", at
+            )
+        is_written_date = column.type == "DATE" and source.source == WRITTEN
+        return PolarsColumn(declared(source, name, "DATE")) if is_written_date else own
+    child, key = own.child, key_of(column.columns).name
+    others = {} if inner else dict(child.columns)  # A nested filter may name them.
+    if not inner:
+        inner = {key: name} if list(child.columns) == [name] else _alike(column.columns, child)
+    if key not in inner:
+        raise ProgrammingError(
+            f"The key {quoted(key)} of {quoted(column.name)} is not paired. The source's nested "
+            f"table has {names(visible(child))}.",
+            at,
+        )
+    nulls = PolarsColumn(pl.repeat(None, child.n_rows, dtype=pl.Float64, eager=True))
+    columns = {
+        it.name: _input(it, child, inner[it.name], {}, at) if it.name in inner else nulls
+        for it in column.columns
+    }
+    others = {name: it for name, it in others.items() if named(column.columns, name) is None}
+    return replace(own, name=column.name, child=replace(child, columns=others | columns))

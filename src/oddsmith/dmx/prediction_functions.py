@@ -1,0 +1,244 @@
+"""Predict, and the other functions that ask a model about its cases."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+import polars as pl
+from msgspec.structs import replace
+
+from oddsmith import errors
+from oddsmith.dmx.conversions import as_date, as_text, kind_of
+from oddsmith.dmx.definitions import Column, named
+from oddsmith.dmx.errors import ProgrammingError
+from oddsmith.dmx.expressions import Function, Scope
+from oddsmith.dmx.operators import is_null
+from oddsmith.dmx.predicting import RANKS, KeyOptions, ModelLayer
+from oddsmith.dmx.rowsets import Value
+from oddsmith.dmx.states import RANGES, ranges_of
+from oddsmith.dmx.syntax import Call, Expression, Name
+from oddsmith.encoding import text_types
+from oddsmith.encoding.inputs import Scalar, StateInput
+from oddsmith.encoding.spellings import Matcher
+from oddsmith.mining.results import Smoothing
+from oddsmith.native import Indices
+from oddsmith.notes import listing, names, quoted
+from oddsmith.tables.columns import PolarsColumn
+from oddsmith.tables.table import Table, loose
+
+_NULL_OPTIONS = {"EXCLUDE_NULL": False, "INCLUDE_NULL": True}
+_KEY_OPTIONS: dict[str, dict[str, Any]] = {
+    "EXCLUSIVE": {"among": "lacking"},
+    "INCLUSIVE": {"among": "all"},
+    "INPUT_ONLY": {"among": "held"},
+    "INCLUDE_STATISTICS": {"has_statistics": True},
+    "INCLUDE_NODE_ID": {"has_node": True},
+    **{own: {"rank": own} for own in RANKS},
+    **{own: {} for own in _NULL_OPTIONS},
+}
+
+
+def _word(node: Expression) -> str:
+    return str(node).upper() if isinstance(node, Name) else ""
+
+
+def _subject(scope: Scope, call: Call) -> tuple[ModelLayer, Column, bool]:
+    """The predictable column, and whether an inner Predict lets Missing compete."""
+    layer = next((own for own in scope.layers if isinstance(own, ModelLayer)), None)
+    if layer is None:
+        raise ProgrammingError(f"{call.function} needs a model, or a PREDICTION JOIN, after FROM.")
+    node, with_missing = call.arguments[0] if call.arguments else call, False
+    is_predict = loose(call.function) == "predict"
+    match node:
+        case Call(arguments=(first, *_)) if loose(node.function) == "predict" and not is_predict:
+            with_missing, node = _with_missing(node), first
+    if not isinstance(node, Name):
+        raise ProgrammingError(f"{call.function} takes a predictable column first.", node.at)
+    column = named(layer.predictor.model.columns, node.last)
+    if column is None or (node.parts[1:] and not layer.spelling(node)):
+        scope.over(1, layer).layer_of(node)
+    if column is None or not column.is_predictable:
+        raise ProgrammingError(
+            f"{quoted(node)} is not predictable. The model predicts {names(layer.names())}.",
+            node.at,
+        )
+    return layer, column, with_missing
+
+
+def _scalar_subject(scope: Scope, call: Call) -> tuple[ModelLayer, Column, bool]:
+    if (found := _subject(scope, call))[1].columns:
+        raise ProgrammingError(
+            f"{call.function} takes a plain column. For a nested table, use Predict(table, "
+            "INCLUDE_STATISTICS)."
+        )
+    return found
+
+
+def _with_missing(call: Call) -> bool:
+    words = [_word(own) for own in call.arguments[1:]]
+    if words[1:] or (words and words[0] not in _NULL_OPTIONS):
+        raise ProgrammingError(
+            "For a plain column, Predict takes EXCLUDE_NULL or INCLUDE_NULL.", call.arguments[-1].at
+        )
+    return "INCLUDE_NULL" in words
+
+
+def _predict(scope: Scope, call: Call) -> Value:
+    layer, column, _ = _subject(scope, call)
+    if not column.columns:
+        if loose(call.function) != "predict":
+            raise ProgrammingError(f"{call.function} takes a nested table. Use Predict.")
+        return layer.predicted(column, _with_missing(call))
+    given: dict[str, Any] = {}
+    for node in call.arguments[1:]:
+        own = _KEY_OPTIONS.get(_word(node))
+        if own is None and isinstance(node, Name):
+            choices = listing(_KEY_OPTIONS, 20)
+            raise ProgrammingError(f"{quoted(node)} is no option. They are {choices}.", node.at)
+        for name, value in (
+            {"top": scope.count(node, "The limit")} if own is None else own
+        ).items():
+            if given.setdefault(name, value) != value:
+                raise ProgrammingError("This option contradicts an earlier one.", node.at)
+    return layer.keys(column, KeyOptions(**given))
+
+
+def _histogram(scope: Scope, call: Call) -> Value:
+    layer, column, _ = _scalar_subject(scope, call)
+    return layer.histogram(column)
+
+
+def _of_the_row(statistic: str, scope: Scope, call: Call) -> Value | None:
+    """In a subselect over a predicted table, the statistic of each of its rows."""
+    node = call.arguments[0] if call.arguments else None
+    for layer in scope.layers if not call.arguments[1:] else ():
+        own = layer.spelling(Name((statistic,)))
+        is_about = node is None or (
+            isinstance(node, Name) and (layer.spelling(node) or layer.is_called(node.last))
+        )
+        if own is not None and is_about:
+            return layer.value(own)
+    return None
+
+
+def _statistic(statistic: str, scope: Scope, call: Call) -> Value:
+    if (found := _of_the_row(statistic, scope, call)) is not None:
+        return found
+    layer, column, with_missing = _scalar_subject(scope, call)
+    predictor, unknown = layer.predictor, None
+    outputs, state = predictor.outputs(column), call.arguments[1] if call.arguments[1:] else None
+    if state is None or _word(state) in _NULL_OPTIONS:
+        with_missing = with_missing if state is None else _NULL_OPTIONS[_word(state)]
+        codes, chances = map(layer.own, predictor.best(column, with_missing))
+    else:
+        codes = _codes(outputs.column, outputs.n_states, scope.scalar(state))
+        known, unknown = outputs.chances(), codes < 0
+        places = np.minimum(codes, len(known) - 1)
+        if len(codes) == 1:
+            chances = layer.own(known[places[0]])
+        else:
+            chances = known[places, layer.own(np.arange(known.shape[1]))]
+        chances = chances * (codes < len(known))  # Training may have had no Missing.
+    smoothing = Smoothing.of(predictor.network, outputs)
+    if statistic == "$ADJUSTEDPROBABILITY":
+        values = smoothing.adjusted(chances, outputs.shares()[codes])
+    elif statistic in RANKS:
+        values = (smoothing.support if statistic == "$SUPPORT" else smoothing.probability)(chances)
+    else:
+        variances = (codes == 0) * (outputs.fit.losses[0] if outputs.is_number else 0.0)
+        values = variances if statistic == "$VARIANCE" else np.sqrt(variances)
+    if unknown is not None and unknown.any():
+        return pl.Series(np.where(unknown, np.nan, values), nan_to_null=True)
+    return pl.Series(values)
+
+
+def _codes(column: Scalar, n_states: int, states: pl.Series) -> Indices:
+    """Missing comes after the others, and an unknown state is -1."""
+    nulls = is_null(states).to_numpy()
+    if not isinstance(column, StateInput):
+        return nulls.astype(np.intp)
+    if len(states) == 1:
+        return np.array([n_states if nulls[0] else _code(column, n_states, states)])
+    codes = _matched(column, n_states, states)
+    return np.where(nulls, n_states, codes)
+
+
+def _code(column: StateInput, n_states: int, state: pl.Series) -> int:
+    value = state[0]
+    if value in column.states and (column.buckets is None or isinstance(value, str)):
+        return column.states.index(value)
+    if column.kind == "existence":
+        return n_states if loose(str(value)) in ("missing", "false", "0") else 0
+    try:
+        return int(_matched(column, n_states, state)[0])
+    except errors.DataError:
+        return -1
+
+
+def _matched(column: StateInput, n_states: int, states: pl.Series) -> Indices:
+    if text_types.kind_of(column) == "date" and kind_of(states) == "text":
+        states = as_date(states)
+    elif column.kind == "text" and kind_of(states) == "date":
+        states = as_text(states)
+    table = Table({"state": PolarsColumn(states)}, len(states))
+    distinct = text_types.for_scoring(table, "state", column).distinct()
+    matcher = Matcher(replace(column, pooled=False))
+    codes = np.array(list(map(matcher.code, distinct.values)), np.intp)
+    return np.where(codes < n_states, codes, -1).take(distinct.codes)
+
+
+def _range(place: int, scope: Scope, call: Call) -> Value:
+    node = call.arguments[0]
+    if isinstance(node, Name) and not any(isinstance(own, ModelLayer) for own in scope.layers):
+        if (found := scope.layer_of(node)[0].hidden(RANGES[place])) is not None:
+            return found
+    else:
+        layer, column, with_missing = _scalar_subject(scope, call)
+        states = layer.predictor.outputs(column).column
+        if isinstance(states, StateInput) and states.buckets is not None:
+            codes = layer.own(layer.predictor.best(column, with_missing)[0])
+            return ranges_of(column, states)[place].gather(codes)
+    raise ProgrammingError(
+        f"{RANGES[place]} takes a DISCRETIZED column that is predicted; or, in SELECT DISTINCT, "
+        "one that is DISCRETIZED or CONTINUOUS."
+    )
+
+
+def _of(statistic: str) -> Callable[[Scope, Call], Value]:
+    return partial(_statistic, statistic)
+
+
+_STATE = "[column, state]"
+FUNCTIONS = [
+    Function(
+        "Predict",
+        "column [, options ...]",
+        "The likeliest state, midpoint or keys; or the estimate.",
+        _predict,
+    ),
+    Function(
+        "PredictAssociation",
+        "table [, options ...]",
+        "A nested table's likeliest keys.",
+        _predict,
+        True,
+    ),
+    Function("PredictHistogram", "column", "Every state, with its statistics.", _histogram, True),
+    Function("PredictProbability", _STATE, "A state's probability.", _of("$PROBABILITY")),
+    Function("PredictSupport", _STATE, "That, times the cases that were fitted.", _of("$SUPPORT")),
+    Function(
+        "PredictAdjustedProbability",
+        _STATE,
+        "A probability that favours rare states.",
+        _of("$ADJUSTEDPROBABILITY"),
+    ),
+    Function("PredictVariance", _STATE, "The variance around an estimate.", _of("$VARIANCE")),
+    Function("PredictStdev", _STATE, "The standard deviation around an estimate.", _of("$STDEV")),
+    *(
+        Function(name, "column", f"The {what} of a bucket.", partial(_range, place))
+        for place, (name, what) in enumerate(
+            zip(RANGES, ("low end", "midpoint", "high end"), strict=True)
+        )
+    ),
+]
