@@ -27,6 +27,7 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
         ("docs/inference.md", "churn", "Standard errors are robust"),
         ("docs/penalties.md", "churn", "An elastic-net penalty"),
         ("docs/mining.md", "tutorials", "3,500 fitted, 1,500 held out"),
+        ("docs/dmx.md", "warehouse", "$ADJUSTEDPROBABILITY"),
         ("docs/columns.md", "tutorials", "Products(Helmet).Quantity=existing"),
     ],
 )

@@ -93,6 +93,7 @@ def dmx(
     if write is not None and not last:
         raise oddsmith.DataError(f"No statement returned rows, so {output} is not written.")
     if write is not None:
+        refuse_overwriting(output, connection.files_read)
         write(last[0])
 
 

@@ -77,6 +77,11 @@ class Connection:
                 raise InterfaceError("The connection is closed.")
             yield self._catalog
 
+    @property
+    def files_read(self) -> list[Path]:
+        """Those of its sources' folders that statements have read."""
+        return sorted(self._sources.files_read)
+
     def query(self, text: str, /, **parameters: Any) -> pl.DataFrame:
         """Run a statement or a script, and return its last rowset, or an empty frame. Each keyword
         is the value of an @parameter."""

@@ -26,6 +26,7 @@ class Sources:
             raise ProgrammingError("`sources` maps names to folders, databases or frames.")
         self._given = {loose(str(name)): (str(name), own) for name, own in (given or {}).items()}
         self.allows_openrowset = allows_openrowset
+        self.files_read: set[Path] = set()
 
     @property
     def names(self) -> list[str]:
@@ -37,7 +38,7 @@ class Sources:
             error.args = (f"{error} Name it in connect(sources=...), or with --source.",)
             raise error
         own, source = self._given[loose(name.last)]
-        return _rows(f"the data source {quoted(own)}", own, source, sql)
+        return _rows(f"the data source {quoted(own)}", own, source, sql, self.files_read)
 
     def openrowset(self, connection: str, sql: str) -> Table:
         if not self.allows_openrowset:
@@ -45,19 +46,22 @@ class Sources:
                 "OPENROWSET is disabled, since it lets a script open any file or server. Use "
                 "OPENQUERY, or allow it with connect(allow_openrowset=True) or --allow-openrowset."
             )
-        return _rows("the source of OPENROWSET", "", connection, sql)
+        return _rows("the source of OPENROWSET", "", connection, sql, self.files_read)
 
 
-def _rows(label: str, name: str, source: Any, sql: str) -> Table:
-    from oddsmith.dmx.transact_sql import queried
+def _rows(label: str, name: str, source: Any, sql: str, used: set[Path]) -> Table:
+    def among(known: Mapping[str, list[Any]]) -> Table:
+        from oddsmith.dmx.transact_sql import Tables, queried
+
+        return queried(sql, Tables(known, label, used))
 
     if isinstance(source, Mapping):
-        return queried(sql, {str(own): [rows] for own, rows in source.items()}, label)
+        return among({str(own): [rows] for own, rows in source.items()})
     if hasattr(source, "cursor") or hasattr(source, "dialect"):  # DB-API, or SQLAlchemy.
         with _failing(label, Exception):
             return of_frame(pl.read_database(sql, source, infer_schema_length=None))
     if not isinstance(source, str | os.PathLike):
-        return queried(sql, {name: [source]}, label)
+        return among({name: [source]})
     if "://" in str(source):
         return _from_database(label, str(source), sql)
     path = Path(os.path.expanduser(source))  # noqa: PTH111  It never raises.
@@ -65,14 +69,14 @@ def _rows(label: str, name: str, source: Any, sql: str) -> Table:
         raise OperationalError(f"There is no folder or file where {label} points, nor is it a URL.")
     with _failing(label, OSError):
         if path.is_dir():
-            return queried(sql, _tables_in(path), label)
+            return among(_tables_in(path))
         with path.open("rb") as stream:
             start = stream.read(16)
     if start == b"SQLite format 3\0":
         return _from_database(label, f"sqlite:///{path}", sql)
     if start[8:12] == b"DUCK":
         return _from_duckdb(label, path, sql)
-    return queried(sql, {own: [path] for own in (name, _stem(path) or path.stem)}, label)
+    return among({own: [path] for own in (name, _stem(path) or path.stem)})
 
 
 @contextmanager

@@ -3,8 +3,10 @@ open nothing itself."""
 
 from collections.abc import Mapping
 from functools import lru_cache
-from typing import Any
+from pathlib import Path
+from typing import Any, NamedTuple
 
+import numpy as np
 import polars as pl
 import sqlglot
 from msgspec.structs import replace
@@ -13,50 +15,81 @@ from sqlglot import exp
 from oddsmith.dmx.conversions import kind_of
 from oddsmith.dmx.errors import OperationalError, ProgrammingError, unknown
 from oddsmith.dmx.layers import Layer
-from oddsmith.dmx.rowsets import as_frame, of_frame, rowset, with_nested
+from oddsmith.dmx.rowsets import as_frame, of_frame, rowset, taken, with_nested
 from oddsmith.notes import names, quoted
+from oddsmith.tables.folders import paths_of
 from oddsmith.tables.needs import Needs
 from oddsmith.tables.sources import opened
 from oddsmith.tables.table import Table, loose
 
-#: In this order: no rows are spilled to a folder, and then no file can be opened at all.
-_SEALED = (
+_SETTINGS = (
+    # In this order: no rows are spilled to a folder, and then no file can be opened at all.
     "temp_directory = ''",
     "autoinstall_known_extensions = false",
     "autoload_known_extensions = false",
     "python_enable_replacements = false",
     "enable_external_access = false",
+    # As on a default SQL Server.
+    "default_collation = 'nocase'",
+    "integer_division = true",
+    "lock_configuration = true",
 )
-#: As on a default SQL Server.
-_SETTINGS = "default_collation = 'nocase'", "integer_division = true", "lock_configuration = true"
+_CHOOSING = {"where", "order", "limit", "offset"}
+_ROW = " row"  # No column's name starts with a space.
+_GIVING_TEXT = (
+    exp.DPipe, exp.National, exp.Concat, exp.Left, exp.Right, exp.Substring, exp.Trim, exp.Upper,
+    exp.Lower,
+)  # fmt: skip
 
 
-def queried(sql: str, tables: Mapping[str, list[Any]], label: str) -> Table:
-    """`tables` has the files or frames that each name can mean."""
-    tree = _parsed(sql)
-    if (plain := _plain_columns(tree)) is None:
-        return _in_duckdb(tree.copy(), tables, label)
-    wanted = [item.unalias().name for item in plain if not item.is_star]
-    source = tree.args["from_"].this
-    table = _read(source, tables, label, wanted, only=len(wanted) == len(plain))
-    columns: list[tuple[str, Any]] = []
-    for item in plain:
-        if item.is_star:
-            columns += table.columns.items()
-        elif (name := table.find(item.unalias().name)) is None:
-            raise unknown(
-                f"column of {quoted(source.name)} named", item.unalias().name, table.columns, None
+class Tables(NamedTuple):
+    #: The files or frames that each name can mean.
+    known: Mapping[str, list[Any]]
+    label: str
+    #: It takes the files that are read.
+    used: set[Path]
+
+    def read(self, node: exp.Table, wanted: list[str], only: bool) -> Table:
+        if not isinstance(node.this, exp.Identifier):
+            raise ProgrammingError(
+                f"A query on {self.label} can read only its tables, and no function."
             )
-        else:
-            columns.append((item.alias_or_name, table.columns[name]))
-    return with_nested(replace(table, columns=rowset(columns, table.n_rows).columns))
+        found: list[Any] = []
+        for name in (f"{node.db}.{node.name}", node.name):
+            alike = (rows for own, rows in self.known.items() if loose(own) == loose(name))
+            found = found or list({id(own): own for rows in alike for own in rows}.values())
+        if not found:
+            raise unknown(f"table in {self.label} named", node.name, self.known, None)
+        if found[1:]:
+            files = names(getattr(own, "name", node.name) for own in found)
+            raise ProgrammingError(f"{quoted(node.name)} could be {files}. Name the file in [...].")
+        self.used.update(paths_of(found[0]))
+        with opened(found[0], Needs(wanted, only=wanted if only else None, whole=True)) as dataset:
+            return with_nested(dataset.head)
+
+
+def queried(sql: str, tables: Tables) -> Table:
+    tree = _parsed(sql)
+    if _is_plain(tree):
+        return _chosen(tree, tables)
+    tree, frames = tree.copy(), dict[str, pl.DataFrame]()
+    wanted = [own.name for own in tree.find_all(exp.Identifier)]
+    has_star = any(not isinstance(own.parent, exp.Count) for own in tree.find_all(exp.Star))
+    defined = {loose(own.alias) for own in tree.find_all(exp.CTE)}
+    for node in list(tree.find_all(exp.Table)):
+        if node.db or loose(node.name) not in defined:
+            if (name := loose(f"{node.db}.{node.name}")) not in frames:
+                table = tables.read(node, wanted, only=not has_star)
+                frames[name] = _typed(table, wanted, has_star)
+            _point(node, name)
+    return _in_duckdb(tree, frames, tables.label)
 
 
 @lru_cache(64)
 def _parsed(sql: str) -> Any:
     try:
         trees = [
-            own for own in sqlglot.parse(sql, "tsql") if own and not isinstance(own, exp.Semicolon)
+            own for own in sqlglot.parse(sql, "tsql") if not isinstance(own, exp.Semicolon | None)
         ]
     except sqlglot.ParseError as error:
         first = error.errors[0] if error.errors else {}
@@ -65,74 +98,85 @@ def _parsed(sql: str) -> Any:
             f"{first.get('line')}: {str(first.get('description')).partition(' but got')[0]}."
         ) from None
     except sqlglot.TokenError:
-        raise ProgrammingError(
-            "The query's SQL has a quote or a bracket that is not closed."
-        ) from None
+        raise ProgrammingError("The query's SQL has a quote or a bracket left open.") from None
     if len(trees) != 1 or not isinstance(trees[0], exp.Query) or trees[0].find(exp.Into):
         raise ProgrammingError("On files and frames, the query must be one SELECT.")
     return trees[0]
 
 
-def _plain_columns(tree: Any) -> list[Any] | None:
-    """Of a query that only names columns of one table. It needs no database, and no copy."""
-    clauses = {name for name, own in tree.args.items() if own}
-    if not isinstance(tree, exp.Select) or clauses != {"expressions", "from_"}:
-        return None
+def _parts(node: Any) -> set[str]:
+    return {name for name, own in node.args.items() if own}
+
+
+def _is_plain(tree: Any) -> bool:
+    """Whether it only chooses columns and rows of one table."""
+    if not isinstance(tree, exp.Select) or _parts(tree) - _CHOOSING != {"expressions", "from_"}:
+        return False
     source = tree.args["from_"].this
-    parts = {name for name, own in source.args.items() if own}
-    if not isinstance(source, exp.Table) or parts - {"this", "db", "catalog", "alias", "hints"}:
-        return None
-    labels = "", loose(source.alias_or_name)
-    for item in map(exp.Expression.unalias, tree.expressions):
-        if not (
+    if not isinstance(source, exp.Table) or len(list(tree.find_all(exp.Select))) > 1:
+        return False
+    labels, aliases = ("", loose(source.alias_or_name)), {loose(i.alias) for i in tree.expressions}
+    keys = [own.this for own in tree.args["order"].expressions] if tree.args.get("order") else []
+    return (
+        _parts(source) <= {"this", "db", "catalog", "alias", "hints"}
+        and not source.alias_column_names
+        and all(isinstance(key, exp.Column) and loose(key.name) not in aliases for key in keys)
+        and all(
             isinstance(item, exp.Star)
             or (isinstance(item, exp.Column) and loose(item.table) in labels)
-        ):
-            return None
-    return None if source.alias_column_names else tree.expressions
-
-
-def _read(
-    node: exp.Table, tables: Mapping[str, list[Any]], label: str, wanted: list[str], only: bool
-) -> Table:
-    if not isinstance(node.this, exp.Identifier):
-        raise ProgrammingError(f"A query on {label} can read only its tables, and no function.")
-    found: list[Any] = []
-    for name in (f"{node.db}.{node.name}", node.name):
-        alike = (
-            own for known, rows in tables.items() if loose(known) == loose(name) for own in rows
+            for item in (own.unalias() for own in tree.expressions)
         )
-        found = found or list({id(own): own for own in alike}.values())
-    if not found:
-        raise unknown(f"table in {label} named", node.name, tables, None)
-    if found[1:]:
-        files = names(getattr(own, "name", node.name) for own in found)
-        raise ProgrammingError(
-            f"In {label}, {quoted(node.name)} could be {files}. Name one in [...]."
-        )
-    needs = Needs(wanted, only=wanted if only else None, whole=True)
-    with opened(found[0], needs) as dataset:
-        return dataset.head
+    )
 
 
-def _in_duckdb(tree: Any, tables: Mapping[str, list[Any]], label: str) -> Table:
+def _chosen(tree: Any, tables: Tables) -> Table:
+    """The cells never pass through DuckDB, so they are not copied and a file's text stays as it
+    is. DuckDB only says which rows."""
+    source, items = tree.args["from_"].this, tree.expressions
+    wanted = [own.name for own in tree.find_all(exp.Column) if not own.is_star]
+    table = tables.read(source, wanted, only=not any(own.is_star for own in items))
+    columns: list[tuple[str, Any]] = []
+    for item in items:
+        if item.is_star:
+            columns += table.columns.items()
+        elif (name := table.find(item.unalias().name)) is None:
+            what = f"column of {quoted(source.name)} named"
+            raise unknown(what, item.unalias().name, table.columns, None)
+        else:
+            columns.append((item.alias_or_name, table.columns[name]))
+    chosen = replace(table, columns=rowset(columns, table.n_rows).columns)
+    if not _parts(tree) & _CHOOSING:
+        return chosen
+    row = exp.column(_ROW, quoted=True)
+    query = tree.select(row, append=False)
+    if tree.args.get("order"):  # Ties keep the table's order, so that training repeats.
+        query = query.order_by(row.copy())
+    _point(query.args["from_"].this, "rows")
+    frame = _typed(table, [own.name for own in query.find_all(exp.Column)], has_star=False)
+    rows = _in_duckdb(query, {"rows": frame.with_row_index(_ROW)}, tables.label).columns[_ROW]
+    return taken(chosen, rows.series().to_numpy().astype(np.intp))
+
+
+def _typed(table: Table, wanted: list[str], has_star: bool) -> pl.DataFrame:
+    """A column that is named must have a type. One that only `*` brings may stay text."""
+    layer, named = Layer(table), set(map(loose, wanted))
+    values = {name: layer.value(name) for name in table.columns if loose(name) in named}
+    values = dict(layer.values()) if has_star else values
+    frame = as_frame(rowset((values or {" ": pl.Series([True])}).items(), table.n_rows))
+    return frame.cast({pl.Categorical: pl.String, pl.Enum: pl.String})  # So that case is ignored.
+
+
+def _point(node: exp.Table, name: str) -> None:
+    """At a registered frame, still under its own name."""
+    node.set("alias", node.args.get("alias") or exp.TableAlias(this=node.this))
+    node.set("this", exp.to_identifier(name, quoted=True))
+    for part in ("db", "catalog", "hints"):
+        node.set(part, None)
+
+
+def _in_duckdb(tree: Any, frames: dict[str, pl.DataFrame], label: str) -> Table:
     import duckdb
 
-    wanted = {loose(own.name): own.name for own in tree.find_all(exp.Identifier)}
-    has_star = any(not isinstance(own.parent, exp.Count) for own in tree.find_all(exp.Star))
-    defined = {loose(own.alias) for own in tree.find_all(exp.CTE)}
-    frames: dict[str, pl.DataFrame] = {}
-    for node in list(tree.find_all(exp.Table)):
-        if node.db or loose(node.name) not in defined:
-            name = loose(f"{node.db}.{node.name}")
-            if name not in frames:
-                table = _read(node, tables, label, list(wanted.values()), not has_star)
-                frames[name] = _typed(with_nested(table), set(wanted), has_star)
-            own = exp.table_(name, quoted=True)
-            own.set("alias", node.args.get("alias") or exp.TableAlias(this=node.this))
-            for part in ("joins", "laterals", "pivots", "sample"):
-                own.set(part, node.args.get(part))
-            node.replace(own)
     for column in tree.find_all(exp.Column):
         column.set("db", None)
         column.set("catalog", None)
@@ -144,7 +188,7 @@ def _in_duckdb(tree: Any, tables: Mapping[str, list[Any]], label: str) -> Table:
         with duckdb.connect() as database:
             for name, frame in frames.items():
                 database.register(name, frame.to_arrow())
-            for setting in (*_SEALED, *_SETTINGS):
+            for setting in _SETTINGS:
                 database.execute(f"SET {setting}")
             return fetched(database, sql)
     except (duckdb.Error, sqlglot.errors.SqlglotError) as error:
@@ -156,15 +200,6 @@ def fetched(database: Any, sql: str) -> Table:
     if (rows := database.sql(sql)) is None:
         raise ProgrammingError("The query returns no table. Pass one SELECT statement.")
     return of_frame(rows.pl())
-
-
-def _typed(table: Table, wanted: set[str], has_star: bool) -> pl.DataFrame:
-    layer = Layer(table)
-    named = [name for name in table.columns if loose(name) in wanted]
-    values = {name: layer.value(name) for name in named}
-    if has_star:
-        values = dict(layer.values())
-    return as_frame(rowset((values or {" ": pl.Series([None])}).items(), table.n_rows))
 
 
 def _joining_text(tree: Any, texts: set[str]) -> Any:
@@ -183,9 +218,3 @@ def _joining_text(tree: Any, texts: set[str]) -> Any:
         if is_text(node.left) or is_text(node.right):
             node.replace(exp.DPipe(this=node.left, expression=node.right))
     return tree
-
-
-_GIVING_TEXT = (
-    exp.DPipe, exp.National, exp.Concat, exp.Left, exp.Right, exp.Substring, exp.Trim, exp.Upper,
-    exp.Lower,
-)  # fmt: skip

@@ -16,6 +16,7 @@ Selection: TypeAlias = slice | NDArray[np.intp]
 MICROSECONDS_PER_DAY = 86_400e6
 LISTS = list, tuple, set, frozenset, np.ndarray
 _NARROW_RANGE = 4096
+_FEW_ROWS = 500  # Python codes so many sooner than Polars can start to.
 _NAN = pl.Series([np.nan])
 
 
@@ -167,6 +168,11 @@ class PolarsColumn(Column, frozen=True):
 
     def distinct(self) -> Distinct:
         series, dtype = self.values, self.values.dtype
+        if dtype == pl.String and len(series) <= _FEW_ROWS:
+            cells = series.to_list()
+            values = [*dict.fromkeys(cell for cell in cells if cell is not None)]
+            places = {value: code for code, value in enumerate(values + [None] * (None in cells))}
+            return Distinct(np.array([places[cell] for cell in cells], np.uint32), list(places))
         if dtype == pl.String:
             categories = pl.Categories.random()
             cast = series.cast(pl.Categorical(categories))
