@@ -30,6 +30,8 @@ def _condition(node: Expression, scope: Scope, is_part: bool = False) -> str:
             parts = node.first, *(operand for _, operand in node.rest)
             text = f" {sign} ".join(_condition(part, scope, True) for part in parts)
             return f"({text})" if is_part else text
+        case Name():
+            return f"{_operand(node, scope)} <> 0"
         case Prefixed(operator="NOT" | "NOT NOT"):
             return f"{node.operator} {_condition(node.operand, scope, True)}"
         case Exists(table=Name() as table):

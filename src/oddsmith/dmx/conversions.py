@@ -6,11 +6,19 @@ from typing import Any
 import polars as pl
 from msgspec.structs import replace
 
+from oddsmith import errors
 from oddsmith.dmx.errors import DataError
 from oddsmith.notes import quoted
 from oddsmith.tables.columns import ArrayColumn, Column, PolarsColumn, without_nan
 from oddsmith.tables.dataset import Dataset
-from oddsmith.tables.interpret import FALSE_WORDS, TRUE_WORDS, as_dates, as_numbers, dates_in
+from oddsmith.tables.interpret import (
+    FALSE_WORDS,
+    TRUE_WORDS,
+    Reading,
+    as_dates,
+    as_numbers,
+    dates_in,
+)
 from oddsmith.tables.numerals import without_null_words
 from oddsmith.tables.table import Table
 from oddsmith.tables.text import Text
@@ -29,6 +37,7 @@ DTYPES: dict[str, Any] = {
     ANY: pl.Null,
 }
 _TRUTHS = dict.fromkeys([*TRUE_WORDS, "-1"], True) | dict.fromkeys(FALSE_WORDS, False)
+_A_DATE = "a date such as 2024-01-31 or 1/31/2024"
 
 
 def computed(function: Callable[..., pl.Expr], *operands: pl.Series) -> pl.Series:
@@ -80,28 +89,38 @@ def as_number(series: pl.Series, is_strict: bool = True) -> pl.Series:
     return whole if whole.null_count() == numbers.null_count() else numbers
 
 
-def as_date(series: pl.Series) -> pl.Series:
+def as_date(series: pl.Series, is_strict: bool = True) -> pl.Series:
     kind = kind_of(series)
     if kind == "text":
-        series = dates_in(series.cast(pl.String), "date", day_first=False)
+        text = series.cast(pl.String)
+        try:
+            series = dates_in(text, "date", day_first=False)
+        except errors.DataError:
+            series = Reading("date", day_first=False)(PolarsColumn(text)).series()
+            if is_strict:
+                raise _mismatch(_words(text).filter(series.is_null()), _A_DATE) from None
     elif kind != "date" and series.count():
-        raise _mismatch(series, "a date")
+        raise _mismatch(series, _A_DATE)
     if getattr(series.dtype, "time_zone", None):
         series = series.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
     return series.cast(MOMENT)
 
 
-def as_truth(series: pl.Series) -> pl.Series:
+def as_truth(series: pl.Series, is_strict: bool = True) -> pl.Series:
     """Zero is false, and any other number is true."""
     if series.dtype == pl.Boolean:
         return series
     if kind_of(series) != "text":
         return as_number(series) != 0
-    words = without_null_words(series.cast(pl.String).str.strip_chars().replace("", None))
+    words = _words(series)
     truths = words.str.to_lowercase().replace_strict(_TRUTHS, default=None, return_dtype=pl.Boolean)
-    if truths.null_count() > words.null_count():
+    if is_strict and truths.null_count() > words.null_count():
         raise _mismatch(words.filter(truths.is_null()), "true or false")
     return truths
+
+
+def _words(text: pl.Series) -> pl.Series:
+    return without_null_words(text.cast(pl.String).str.strip_chars().replace("", None))
 
 
 def as_whole(series: pl.Series) -> pl.Series:
@@ -114,7 +133,7 @@ def as_whole(series: pl.Series) -> pl.Series:
 
 def _mismatch(series: pl.Series, wanted: str) -> DataError:
     found = series.drop_nulls().head(1).to_list()
-    return DataError(f"{quoted(found[0]) if found else series.dtype} is not {wanted}.")
+    return DataError(f"{quoted(found[0]) if found else 'This'} is not {wanted}.")
 
 
 _CONVERSIONS: dict[str, Callable[[pl.Series], pl.Series]] = {

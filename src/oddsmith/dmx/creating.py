@@ -88,8 +88,21 @@ def _model(
     try:
         check_filters(structure, model)
     except errors.DataError as error:
-        raise ProgrammingError(str(error), (algorithm.filter or name).at) from None
+        raise ProgrammingError(str(error), _place_of(error, statement) or name.at) from None
     return model
+
+
+def _place_of(error: errors.DataError, statement: syntax.Statement) -> int | None:
+    """Of the name that a filter lacks, or else of the last filter."""
+    owners = (
+        n for n in syntax.nodes_in(statement) if isinstance(n, syntax.Column | syntax.Algorithm)
+    )
+    filters = [own.filter for own in owners if own.filter is not None]
+    absent = error.columns if isinstance(error, errors.AbsentColumnError) else ()
+    named = (
+        n for n in syntax.nodes_in(*filters) if isinstance(n, syntax.Name) and n.last in absent
+    )
+    return next((own.at for own in (*named, *reversed(filters))), None)
 
 
 def _algorithm(context: Context, algorithm: syntax.Algorithm) -> tuple[str, Parameters]:

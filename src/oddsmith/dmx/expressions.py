@@ -1,7 +1,10 @@
 """Evaluating expressions and select lists. Each node is one Polars expression over whole columns,
 so the work in Python grows with the statement and not with the rows."""
 
-from collections.abc import Callable, Iterator, Mapping
+import math
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -25,6 +28,7 @@ from oddsmith.dmx.rowsets import (
     taken,
 )
 from oddsmith.dmx.syntax import Call, Chain, Expression, Item, Literal, Name, Select, Union
+from oddsmith.encoding.filters import COMPARISONS
 from oddsmith.native import Indices
 from oddsmith.notes import counted, names, quoted
 from oddsmith.tables.columns import series_of
@@ -32,27 +36,32 @@ from oddsmith.tables.nesting import NestedColumn
 from oddsmith.tables.table import Table, loose
 
 _NODE_NAMES = ("node_name", "node_unique_name", "parent_unique_name")
+_OF_OTHER_ALGORITHMS = ("$cluster", "$distance", "$sequence", "$time")
 ROOT = "0" * 17
 
 
 class Function(NamedTuple):
     #: With its library, as in VBA!Log, unless it is DMX's own.
     name: str
-    #: The arguments, of which those after "[" may be left out. "..." stands for any number.
+    #: The arguments, of which those in brackets may be left out. "..." stands for any number.
     signature: str
     description: str
     run: Callable[["Scope", Call], Value]
     returns_table: bool = False
 
     def check(self, call: Call) -> None:
-        required, _, optional = self.signature.partition("[")
-        least = len([own for own in required.split(",") if own.strip()])
-        most = least + len([own for own in optional.split(",") if own.strip()])
-        if len(call.arguments) < least or (len(call.arguments) > most and "..." not in optional):
+        least, most = _arity(self.signature)
+        if not least <= len(call.arguments) <= most:
             raise ProgrammingError(
                 f"Write {self.name}({self.signature}), not {call.function} with "
                 f"{counted(len(call.arguments), 'argument')}."
             )
+
+
+@cache
+def _arity(signature: str) -> tuple[int, float]:
+    least = len(re.findall(r"\w+", re.sub(r"\[.*?\]", "", signature)))
+    return least, math.inf if "..." in signature else len(re.findall(r"\w+", signature))
 
 
 class Scope(Struct, frozen=True):
@@ -116,14 +125,16 @@ class Scope(Struct, frozen=True):
             raise unknown("parameter", node.name, self.parameters, node.at)
         return self.parameters[loose(node.name)]
 
-    def layer_of(self, name: Name) -> tuple[Layer, str]:
+    def layer_of(self, name: Name, words: Iterable[str] = ()) -> tuple[Layer, str]:
+        """`words` could stand in its place, so they are suggested too."""
         for layer in self.layers:
             if (own := layer.spelling(name)) is not None:
                 return layer, own
-        layers = self.layers
-        if name.parts[1:]:
-            layers = self._called(Name(name.parts[:-1], at=name.at))
-        raise unknown("column", name.last, (n for own in layers for n in own.known()), name.at)
+        if loose(name.last) in _OF_OTHER_ALGORITHMS:
+            raise NotSupportedError(f"{name.last} belongs to other algorithms.", name.at)
+        layers = self._called(Name(name.parts[:-1], at=name.at)) if name.parts[1:] else self.layers
+        known = (column for layer in layers for column in layer.known())
+        raise unknown("column", name.last, [*known, *words], name.at)
 
     def _called(self, label: Name) -> tuple[Layer, ...]:
         if found := [layer for layer in self.layers if layer.is_called(label.last)]:
@@ -156,22 +167,28 @@ class Scope(Struct, frozen=True):
         return one if self.n_rows == 1 else gathered(one, np.zeros(self.n_rows, np.intp))
 
     def _chain(self, chain: Chain) -> pl.Series:
-        sign, second = chain.rest[0]
-        if sign in ("=", "<>"):
-            for own, other in ((chain.first, second), (second, chain.first)):
-                if isinstance(other, Literal) and other.value is None:
-                    nulls = operators.is_null(self.scalar(own))
-                    return nulls if sign == "=" else ~nulls
-                if (
-                    _is_named(own, _NODE_NAMES)
-                    and isinstance(other, Literal)
-                    and other.value == "0"
-                ):
-                    return operators.applied(sign, self.scalar(own), pl.Series([ROOT]))
+        if chain.rest[0][0] in COMPARISONS:
+            return self._comparison(chain.first, *chain.rest[0])
         result = self.scalar(chain.first)
         for sign, operand in chain.rest:
             result = operators.applied(sign, result, self.scalar(operand))
         return result
+
+    def _comparison(self, left: Expression, sign: str, right: Expression) -> pl.Series:
+        for own, other in ((left, right), (right, left)):
+            if sign in ("=", "<>") and isinstance(other, Literal):
+                if other.value is None:
+                    nulls = operators.is_null(self.scalar(own))
+                    return nulls if sign == "=" else ~nulls
+                if other.value in ("0", 0) and _is_named(own, _NODE_NAMES):
+                    return operators.compared(sign, self.scalar(own), pl.Series([ROOT]), False)
+        sides = [(node, self.scalar(node)) for node in (left, right)]
+        # A column such as ATTRIBUTE_VALUE mixes types, but a constant that does not suit is a slip.
+        is_strict = any(
+            isinstance(node, Literal | syntax.Parameter) and kind_of(own) == "text"
+            for node, own in sides
+        )
+        return operators.compared(sign, sides[0][1], sides[1][1], is_strict)
 
     def _subselect(self, select: Select, origin: syntax.From) -> NestedColumn:
         if origin.join or origin.kind or isinstance(origin.origin, syntax.Procedure):
@@ -187,7 +204,7 @@ class Scope(Struct, frozen=True):
 
     def written(self, query: Select | Union) -> Table:
         """The rows of selects that have no FROM."""
-        selects = query.rows if isinstance(query, Union) else (query,)
+        selects = _rows_of(query)
         for select in selects:
             if select.from_ or select.where or select.order or select.top:
                 raise ProgrammingError(
@@ -208,8 +225,9 @@ class Scope(Struct, frozen=True):
         return replace(table, source=WRITTEN)
 
     def _stacked(self, nodes: list[Expression]) -> Value:
-        if all(isinstance(node, Select | Union) for node in nodes):
-            groups: list[Any] = [own.rows if isinstance(own, Union) else (own,) for own in nodes]
+        given = [own for own in nodes if not (isinstance(own, Literal) and own.value is None)]
+        if given and all(isinstance(node, Select | Union) for node in given):
+            groups = list(map(_rows_of, nodes))
             child = self.written(Union(tuple(row for group in groups for row in group)))
             owners = np.arange(len(nodes)).repeat(list(map(len, groups)))
             return nest("Expression", child, owners, len(nodes))
@@ -292,6 +310,10 @@ def sorting(
         frame.columns, descending=down, nulls_last=nulls_last or down, maintain_order=True
     )
     return frame.select(order).to_series().to_numpy().astype(np.intp)
+
+
+def _rows_of(node: Expression) -> tuple[Select, ...]:
+    return node.rows if isinstance(node, Union) else (node,) if isinstance(node, Select) else ()
 
 
 def _is_named(node: Expression, among: tuple[str, ...]) -> bool:

@@ -25,6 +25,7 @@ _NAMED = {
 _WORDS = {"yes/no": ("Yes", "No"), "true/false": ("True", "False"), "on/off": ("On", "Off")}
 _LITERAL = r'"[^"]*"|\\.'
 _AROUND = rf"(?:{_LITERAL}|[^0#.,;])*+"
+_SECTION = re.compile(rf"((?:{_LITERAL}|[^;])*+);", re.DOTALL)
 _NUMBER = re.compile(rf"({_AROUND})([#0,]*)(\.0*#*)?(?:([eE])([+-])(0+))?({_AROUND})", re.DOTALL)
 _DATE_PART = re.compile(
     rf"{_LITERAL}|am/pm|yyyy|yy|m{{1,4}}|d{{1,4}}|hh?|nn?|ss?|.", re.I | re.DOTALL
@@ -32,7 +33,7 @@ _DATE_PART = re.compile(
 _STRFTIME = {
     "yyyy": "%Y", "yy": "%y", "mmmm": "%B", "mmm": "%b", "mm": "%m", "m": "%-m",
     "dddd": "%A", "ddd": "%a", "dd": "%d", "d": "%-d", "hh": "%H", "h": "%-H",
-    "nn": "%M", "n": "%-M", "ss": "%S", "s": "%-S", "am/pm": "%p",
+    "nn": "%M", "n": "%-M", "ss": "%S", "s": "%-S", "am/pm": "%p", "q": "%q",
 }  # fmt: skip
 _MOST_DIGITS = 15
 
@@ -49,7 +50,18 @@ def formatted(values: pl.Series, pattern: str) -> pl.Series:
     pattern = _NAMED.get(name, pattern)
     if kind_of(values) == "date" or not re.search("[0#]", pattern):
         return as_date(values).dt.to_string(_for_dates(pattern))
-    return _numbers(as_number(values), pattern)
+    return _in_sections(as_number(values), pattern)
+
+
+def _in_sections(values: pl.Series, pattern: str) -> pl.Series:
+    """A second section is for negative numbers, and a third for zero."""
+    first, *others = _SECTION.findall(f"{pattern};")
+    text = _numbers(values, first)
+    for section, applies in zip(others, (values < 0, values == 0), strict=False):
+        if section:
+            sizes = values.cast(pl.Float64).abs()
+            text = _numbers(sizes, section).zip_with(applies.fill_null(False), text)
+    return text
 
 
 def _plain(text: str) -> str:
@@ -61,18 +73,23 @@ def _for_dates(pattern: str) -> str:
     codes = [part.lower() for part in parts]
     fields = [place for place, code in enumerate(codes) if code in _STRFTIME]
     for before, place in pairwise(fields):
-        if codes[place] in ("m", "mm") and codes[before] in ("h", "hh"):  # Then it is minutes.
+        # After hours or before seconds, m is minutes.
+        if codes[before] in ("h", "hh") and codes[place] in ("m", "mm"):
             codes[place] = "n" * len(codes[place])
+        elif codes[before] in ("m", "mm") and codes[place] in ("s", "ss"):
+            codes[before] = "n" * len(codes[before])
     known = _STRFTIME | ({"hh": "%I", "h": "%-I"} if "am/pm" in codes else {})
     pairs = zip(codes, parts, strict=True)
     return "".join(known.get(code) or _plain(part).replace("%", "%%") for code, part in pairs)
 
 
 def _numbers(values: pl.Series, pattern: str) -> pl.Series:
+    if re.fullmatch(_AROUND, pattern, re.DOTALL):  # It has no place for a digit.
+        return as_text(values).str.head(0) + _plain(pattern)
     match = _NUMBER.fullmatch(pattern)
     if match is None or len(match[3] or "") > _MOST_DIGITS or match[2].endswith(","):
         raise NotSupportedError(
-            f"Format does not take {quoted(pattern)}. Use one section of 0, #, commas, a point and "
+            f"Format does not take {quoted(pattern)}. Use 0, #, commas, a point and "
             f"up to {_MOST_DIGITS - 1} decimals, with any text around it."
         )
     before, whole, fraction, letter, plus, power, after = match.groups("")

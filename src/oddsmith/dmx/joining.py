@@ -30,7 +30,11 @@ def inputs_of(model: Model, alias: str | None, source: Table, join: Join) -> Tab
             _is_qualified(right, *labels) or _is_qualified(left, join.alias)
         )
         own, theirs = (right, left) if is_swapped else (left, right)
-        _pair(pairs, model, source, _bare(own, *labels), _bare(theirs, join.alias))
+        own, theirs = _bare(own, *labels), _bare(theirs, join.alias)
+        if join.alias and theirs.parts[1:] and source.find(theirs.parts[0]) is None:
+            known = [join.alias, *visible(source)]
+            raise unknown("alias or nested table", theirs.parts[0], known, theirs.at)
+        _pair(pairs, model, source, own, theirs)
     columns = {
         column.name: _input(column, source, *pairs[column.name], join.at)
         for column in model.columns
@@ -70,7 +74,8 @@ def _squeezed(name: str) -> str:
 def _pair(pairs: _Pairs, model: Model, source: Table, own: Name, theirs: Name) -> None:
     first = Name(own.parts[:1], at=own.at)
     if own.parts[1:] and named(model.columns, first.last) is None:
-        raise unknown("model or nested table", first.last, [model.name], own.at)
+        known = [model.name, *(column.name for column in model.columns if column.columns)]
+        raise unknown("model or nested table", first.last, known, own.at)
     column = required(model.columns, first, f"column of {quoted(model.name)} named")
     name = _in_source(source, theirs.parts[0], theirs)
     nested, depth = source.columns[name], len(own.parts)
@@ -107,7 +112,7 @@ def _input(column: Column, source: Table, name: str, inner: dict[str, str], at: 
         is_written_date = column.type == "DATE" and source.source == WRITTEN
         return PolarsColumn(declared(source, name, "DATE")) if is_written_date else own
     child, key = own.child, key_of(column.columns).name
-    others = {} if inner else dict(child.columns)  # A nested filter may name them.
+    others = {} if inner else dict(child.columns)
     if not inner:
         inner = {key: name} if list(child.columns) == [name] else _alike(column.columns, child)
     if key not in inner:
@@ -121,5 +126,7 @@ def _input(column: Column, source: Table, name: str, inner: dict[str, str], at: 
         it.name: _input(it, child, inner[it.name], {}, at) if it.name in inner else nulls
         for it in column.columns
     }
-    others = {name: it for name, it in others.items() if named(column.columns, name) is None}
-    return replace(own, name=column.name, child=replace(child, columns=others | columns))
+    # A nested filter knows the columns by the structure's names, and may need some others.
+    renamed = {it.source: columns[it.name] for it in column.columns if it.name in inner}
+    every = {loose(n): (n, it) for group in (others, renamed, columns) for n, it in group.items()}
+    return replace(own, name=column.name, child=replace(child, columns=dict(every.values())))

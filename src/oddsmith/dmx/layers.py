@@ -48,7 +48,8 @@ class Layer(Struct, frozen=True):
 
     def known(self) -> list[str]:
         """To suggest for a name that is not found."""
-        return self.names()
+        statistics = (own[1:] for own in self.table.columns if own.startswith(hidden("$")))
+        return [*self.names(), *statistics]
 
     def value(self, name: str) -> Value:
         if name not in self.read:

@@ -19,13 +19,14 @@ from oddsmith.encoding.filters import COMPARISONS
 from oddsmith.tables.columns import MICROSECONDS_PER_DAY, without_nan
 
 _ARITHMETIC = {"+": operator.add, "-": operator.sub, "*": operator.mul, "/": operator.truediv}
+_TRUTH_AND_TEXT = {"boolean", "text"}
 
 
 def applied(sign: str, left: pl.Series, right: pl.Series) -> pl.Series:
     if sign in ("AND", "OR"):
         join = operator.and_ if sign == "AND" else operator.or_
         return computed(join, as_truth(left), as_truth(right))
-    return _compared(sign, left, right) if sign in COMPARISONS else _calculated(sign, left, right)
+    return _calculated(sign, left, right)
 
 
 def prefixed(sign: str, operand: pl.Series) -> pl.Series:
@@ -71,29 +72,26 @@ def _has_floats(*numbers: pl.Series) -> bool:
     return any(own.dtype == pl.Float64 for own in numbers)
 
 
-def _compared(sign: str, left: pl.Series, right: pl.Series) -> pl.Series:
+def compared(sign: str, left: pl.Series, right: pl.Series, is_strict: bool) -> pl.Series:
+    """Text takes the other side's type. Where it cannot, it is unequal, unless it `is_strict`."""
     kinds, compare = {kind_of(left), kind_of(right)}, COMPARISONS[sign]
-    if "date" in kinds:
-        return computed(compare, as_date(left), as_date(right))
     if kinds <= {"text", "null"}:
         return computed(compare, folded(as_text(left)), folded(as_text(right)))
-    if kinds == {"boolean", "text"}:
-        return computed(compare, as_truth(left), as_truth(right))
-    verdicts = computed(compare, as_number(left, False), as_number(right, False))
+    convert = as_date if "date" in kinds else as_truth if kinds == _TRUTH_AND_TEXT else as_number
+    verdicts = computed(compare, convert(left, is_strict), convert(right, is_strict))
     if "text" not in kinds or sign not in ("=", "<>"):
         return verdicts
-    text, number = (left, right) if kind_of(left) == "text" else (right, left)
+    text, typed = (left, right) if kind_of(left) == "text" else (right, left)
 
     def exact(verdict: pl.Expr, words: pl.Expr, other: pl.Expr) -> pl.Expr:
-        # A node's name has more digits than a float can tell apart; and a word is no number.
-        if number.dtype.is_integer():
+        if typed.dtype.is_integer():  # A node's name has more digits than a float can tell apart.
             whole = words.cast(pl.String).str.strip_chars().cast(pl.Int64, strict=False)
             verdict = pl.coalesce(compare(whole, other), verdict)
         return pl.when(words.is_not_null() & other.is_not_null()).then(
             verdict.fill_null(sign == "<>")
         )
 
-    return computed(exact, verdicts, text, number)
+    return computed(exact, verdicts, text, typed)
 
 
 def _calculated(sign: str, left: pl.Series, right: pl.Series) -> pl.Series:

@@ -56,6 +56,11 @@ _HINTS = {
         "Between statements, put ';' or a line that holds GO.",
     ),
 }
+#: By the text up to and with the token that was found.
+_HINTS_AFTER = {
+    r"order\s+by\b[^;]*,\Z": "ORDER BY takes one expression.",
+    r"\bcount\s*\(\s*\*\Z": "DMX has no aggregates.",
+}
 
 
 @cache
@@ -127,9 +132,9 @@ def _unexpected(parser: Any, text: str, found: str, at: int) -> ParseError:
     expected = sorted({_DESCRIPTIONS.get(name) or words[name] for name in parser.accepts()})
     choices = " or ".join(filter(None, [", ".join(expected[:-1]), *expected[-1:]]))
     what = "something else" if may_hold_secrets(text) else quoted(found)
-    hint = _HINTS.get(found.upper(), "")
-    if found == "," and re.search(r"(?i)order\s+by\b[^;]*\Z", text[max(0, at - 200) : at]):
-        hint = "ORDER BY takes one expression."
+    before = text[max(0, at - 200) : at + len(found)]
+    hints = (hint for pattern, hint in _HINTS_AFTER.items() if re.search(pattern, before, re.I))
+    hint = _HINTS.get(found.upper()) or next(hints, "")
     met = f"found {what}" if found else "the statement ends"
     error = ParseError(f"Expected {choices}, but {met}. {hint}".strip(), at)
     error.expected = tuple(expected)

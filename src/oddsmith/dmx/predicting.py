@@ -6,6 +6,7 @@ from typing import Any
 
 import polars as pl
 from msgspec import Struct
+from msgspec.structs import replace
 
 from oddsmith import errors
 from oddsmith.dmx.cases import empty
@@ -13,7 +14,7 @@ from oddsmith.dmx.conversions import as_type, declared
 from oddsmith.dmx.definitions import Column, Model, key_of, named
 from oddsmith.dmx.errors import ProgrammingError
 from oddsmith.dmx.layers import Layer
-from oddsmith.dmx.rowsets import Value, gathered, hidden, nest, rowset, taken, value_of
+from oddsmith.dmx.rowsets import Value, gathered, hidden, in_order, nest, rowset, taken, value_of
 from oddsmith.dmx.states import typed_states
 from oddsmith.dmx.syntax import Name
 from oddsmith.dmx.trained import Trained
@@ -88,6 +89,20 @@ class KeyOptions(Struct, frozen=True):
     has_node: bool = False
 
 
+def _echo(inputs: Table, column: Column) -> Value:
+    """An input as the model has it."""
+    given = inputs.columns.get(column.name)
+    if isinstance(given, NestedColumn):
+        nested = ((own.name, _echo(given.child, own)) for own in column.columns)
+        return in_order(replace(given, child=rowset(nested, given.child.n_rows)))
+    if given is None or column.columns:
+        return value_of(empty((column,), inputs.n_rows), column.name)
+    try:
+        return declared(inputs, column.name, column.type)
+    except errors.DataError:  # Scoring takes more than the type holds, such as a new state.
+        return value_of(inputs, column.name)
+
+
 class ModelLayer(Layer, frozen=True, kw_only=True):
     """A predictable column is its prediction. Any other is its input, from `table`."""
 
@@ -130,14 +145,9 @@ class ModelLayer(Layer, frozen=True, kw_only=True):
         column = self.column(name)
         if column.is_predictable:
             return self.keys(column, KeyOptions()) if column.columns else self.predicted(column)
-        if name not in self.table.columns:
-            return gathered(value_of(empty((column,), self.table.n_rows), name), self.rows)
-        try:
-            if not column.columns:
-                return gathered(declared(self.table, name, column.type), self.rows)
-        except errors.DataError:  # Scoring takes more than the type holds, such as a new state.
-            pass
-        return super().value(name)
+        if name not in self.read:
+            self.read[name] = _echo(self.table, column)
+        return gathered(self.read[name], self.rows)
 
     def own(self, values: Any) -> Any:
         """The scope's rows of an array that has one for each case."""

@@ -9,11 +9,11 @@ import polars as pl
 from msgspec.structs import replace
 
 from oddsmith import errors
-from oddsmith.dmx.conversions import as_date, as_text, kind_of
+from oddsmith.dmx.conversions import as_date, as_number, as_text, kind_of
 from oddsmith.dmx.definitions import Column, named
-from oddsmith.dmx.errors import ProgrammingError
+from oddsmith.dmx.errors import ProgrammingError, unknown
 from oddsmith.dmx.expressions import Function, Scope
-from oddsmith.dmx.operators import is_null
+from oddsmith.dmx.operators import folded, is_null
 from oddsmith.dmx.predicting import RANKS, KeyOptions, ModelLayer
 from oddsmith.dmx.rowsets import Value
 from oddsmith.dmx.states import RANGES, ranges_of
@@ -23,7 +23,7 @@ from oddsmith.encoding.inputs import Scalar, StateInput
 from oddsmith.encoding.spellings import Matcher
 from oddsmith.mining.results import Smoothing
 from oddsmith.native import Indices
-from oddsmith.notes import listing, names, quoted
+from oddsmith.notes import names, quoted
 from oddsmith.tables.columns import PolarsColumn
 from oddsmith.tables.table import Table, loose
 
@@ -94,8 +94,7 @@ def _predict(scope: Scope, call: Call) -> Value:
     for node in call.arguments[1:]:
         own = _KEY_OPTIONS.get(_word(node))
         if own is None and isinstance(node, Name):
-            choices = listing(_KEY_OPTIONS, 20)
-            raise ProgrammingError(f"{quoted(node)} is no option. They are {choices}.", node.at)
+            raise unknown("option", str(node), _KEY_OPTIONS, node.at)
         for name, value in (
             {"top": scope.count(node, "The limit")} if own is None else own
         ).items():
@@ -126,14 +125,16 @@ def _statistic(statistic: str, scope: Scope, call: Call) -> Value:
     if (found := _of_the_row(statistic, scope, call)) is not None:
         return found
     layer, column, with_missing = _scalar_subject(scope, call)
-    predictor, unknown = layer.predictor, None
+    predictor, is_unknown = layer.predictor, np.zeros(1, bool)
     outputs, state = predictor.outputs(column), call.arguments[1] if call.arguments[1:] else None
+    if isinstance(state, Name) and not state.parts[1:] and _word(state) not in _NULL_OPTIONS:
+        scope.layer_of(state, _NULL_OPTIONS)
     if state is None or _word(state) in _NULL_OPTIONS:
         with_missing = with_missing if state is None else _NULL_OPTIONS[_word(state)]
         codes, chances = map(layer.own, predictor.best(column, with_missing))
     else:
         codes = _codes(outputs.column, outputs.n_states, scope.scalar(state))
-        known, unknown = outputs.chances(), codes < 0
+        known, is_unknown = outputs.chances(), codes < 0
         places = np.minimum(codes, len(known) - 1)
         if len(codes) == 1:
             chances = layer.own(known[places[0]])
@@ -148,8 +149,8 @@ def _statistic(statistic: str, scope: Scope, call: Call) -> Value:
     else:
         variances = (codes == 0) * (outputs.fit.losses[0] if outputs.is_number else 0.0)
         values = variances if statistic == "$VARIANCE" else np.sqrt(variances)
-    if unknown is not None and unknown.any():
-        return pl.Series(np.where(unknown, np.nan, values), nan_to_null=True)
+    if is_unknown.any():
+        return pl.Series(np.where(is_unknown, np.nan, values), nan_to_null=True)
     return pl.Series(values)
 
 
@@ -158,31 +159,27 @@ def _codes(column: Scalar, n_states: int, states: pl.Series) -> Indices:
     nulls = is_null(states).to_numpy()
     if not isinstance(column, StateInput):
         return nulls.astype(np.intp)
-    if len(states) == 1:
-        return np.array([n_states if nulls[0] else _code(column, n_states, states)])
-    codes = _matched(column, n_states, states)
-    return np.where(nulls, n_states, codes)
-
-
-def _code(column: StateInput, n_states: int, state: pl.Series) -> int:
-    value = state[0]
-    if value in column.states and (column.buckets is None or isinstance(value, str)):
-        return column.states.index(value)
     if column.kind == "existence":
-        return n_states if loose(str(value)) in ("missing", "false", "0") else 0
-    try:
-        return int(_matched(column, n_states, state)[0])
-    except errors.DataError:
-        return -1
+        is_missing = folded(as_text(states)).is_in(["missing", "false", "0"]).fill_null(True)
+        return is_missing.to_numpy() * n_states
+    if len(states) == 1 and not nulls[0]:
+        value = states[0]  # Text may be a bucket's label.
+        if value in column.states and (column.buckets is None or isinstance(value, str)):
+            return np.array([column.states.index(value)])
+    return np.where(nulls, n_states, _matched(column, n_states, states))
 
 
 def _matched(column: StateInput, n_states: int, states: pl.Series) -> Indices:
-    if text_types.kind_of(column) == "date" and kind_of(states) == "text":
-        states = as_date(states)
-    elif column.kind == "text" and kind_of(states) == "date":
-        states = as_text(states)
+    wanted, given = text_types.kind_of(column), kind_of(states)
+    if wanted == "text":
+        states = as_text(states) if given == "date" else states
+    elif given == "text" and (wanted == "date" or column.buckets is not None):
+        states = (as_date if wanted == "date" else as_number)(states, False)
     table = Table({"state": PolarsColumn(states)}, len(states))
-    distinct = text_types.for_scoring(table, "state", column).distinct()
+    try:
+        distinct = text_types.for_scoring(table, "state", column).distinct()
+    except errors.DataError:  # They are of another type.
+        return np.full(len(states), -1)
     matcher = Matcher(replace(column, pooled=False))
     codes = np.array(list(map(matcher.code, distinct.values)), np.intp)
     return np.where(codes < n_states, codes, -1).take(distinct.codes)

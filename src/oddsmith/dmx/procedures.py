@@ -247,11 +247,11 @@ _PROCEDURES: dict[str, Callable[[Context, Procedure], Table]] = {
 
 
 def call(context: Context, procedure: Procedure) -> Table:
-    wanted = loose(f".{procedure.name}")
+    wanted, at = loose(f".{procedure.name}"), procedure.name.at
     for name, run in _PROCEDURES.items():
         if loose(f".{name}").endswith(wanted):
             return run(context, procedure)
     if "cluster" in wanted:
-        raise NotSupportedError(f"{procedure.name.last} belongs to other algorithms.", procedure.at)
+        raise NotSupportedError(f"{procedure.name.last} belongs to other algorithms.", at)
     known = (name.rpartition(".")[2] for name in _PROCEDURES)
-    raise unknown("procedure", str(procedure.name), known, procedure.at)
+    raise unknown("procedure", str(procedure.name), known, at)

@@ -234,7 +234,12 @@ _EXCEL: list[tuple[Any, ...]] = [
 #: Where two have one name, it means the first.
 FUNCTIONS = [
     *(_function(f"VBA!{name}", *rest) for name, *rest in (*_VBA, *_SHARED)),
-    Function("VBA!InStr", "text, sought [, ...]", "Where text is first found, or 0.", _in_str),
+    Function(
+        "VBA!InStr",
+        "[start,] text, sought [, compare]",
+        "Where text is first found, or 0.",
+        _in_str,
+    ),
     Function("VBA!Replace", "text, sought, new", "With every match replaced.", _replace),
     Function("VBA!IIf", "condition, value, otherwise", "One of two values.", _choice),
     Function(

@@ -33,7 +33,7 @@ def _layers(context: Context, query: Select, from_: From) -> list[Layer]:
             raise ProgrammingError("From a structure, select its .CASES.", origin.at)
         structure, model = context.catalog.model(origin)
         if query.is_distinct and from_.join is None:
-            return [_states(context, query, structure, model)]
+            return [_states(context, query, structure, model, from_.alias)]
         return _joined(context, query, from_, model)
     if from_.join is not None:
         raise ProgrammingError("PREDICTION JOIN needs a model's name before it.", origin.at)
@@ -51,6 +51,8 @@ def _rowset(context: Context, kind: str | None, name: Name) -> Table:
     catalog, owner, what = context.catalog, Name(name.parts[:-1], at=name.at), name.last.upper()
     if loose(str(owner)) == "$system":
         return schemas.rowset_named(context, name)
+    if str(owner).startswith("$") and what not in ("CONTENT", "CASES"):
+        raise unknown("schema", str(owner), ["$system"], name.at)
     if what in _REFUSED:
         raise NotSupportedError(f"Logistic regression has no .{what}.", name.at)
     if what == "CONTENT":
@@ -91,7 +93,9 @@ def _joined(context: Context, query: Select, from_: From, model: Model) -> list[
     return [ModelLayer(inputs, labels, predictor=predictor, others=others), *layers]
 
 
-def _states(context: Context, query: Select, structure: Structure, model: Model) -> Layer:
+def _states(
+    context: Context, query: Select, structure: Structure, model: Model, alias: str | None
+) -> Layer:
     names = [own for own in syntax.nodes_in(query.items) if isinstance(own, Name)]
     if not names or len({loose(own.last) for own in names}) > 1:
         raise ProgrammingError(
@@ -115,4 +119,4 @@ def _states(context: Context, query: Select, structure: Structure, model: Model)
         states = states_in(catalog.part(structure.states), *(own.source for own in path))
     if states is None and not model.states:
         catalog.trained(model, name.at)
-    return Layer(distinct(column, states), (model.name, path[0].name))
+    return Layer(distinct(column, states), (model.name, alias, path[0].name))

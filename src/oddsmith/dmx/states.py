@@ -59,7 +59,9 @@ def states_in(known: dict[str, Input], *names: str) -> Scalar | None:
 def typed_states(column: Column, states: StateInput) -> pl.Series:
     """As they are predicted, with Missing last. A bucket is its midpoint."""
     values = values_of(states).drop_nulls()
-    if states.buckets is None and states.kind != "existence":
+    if states.kind == "existence":
+        values = values.str.to_titlecase()
+    elif states.buckets is None:
         values = as_type(values, column.type)
     return values.extend_constant(None, 1)
 
