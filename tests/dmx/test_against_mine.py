@@ -13,8 +13,8 @@ from oddsmith import dmx
 USING = "USING Microsoft_Logistic_Regression"
 SHAPED = "SHAPE { @cases } APPEND ({ @lines } RELATE [order] TO [order]) AS items"
 STRUCTURE = """CREATE MINING STRUCTURE S (
-    id LONG KEY, age DOUBLE CONTINUOUS, plan TEXT DISCRETE, income DOUBLE DISCRETIZED(EQUAL_AREAS, 4),
-    region TEXT DISCRETE, y LONG DISCRETE
+    id LONG KEY, age DOUBLE CONTINUOUS, plan TEXT DISCRETE,
+    income DOUBLE DISCRETIZED(EQUAL_AREAS, 4), region TEXT DISCRETE, y LONG DISCRETE
 ) WITH HOLDOUT (30 PERCENT) REPEATABLE (5);"""
 INSERT = "INSERT INTO S (id, age, plan, income, region, y) @rows;"
 ROWS = customers(classes=3, nulls=True).with_row_index("id")

@@ -199,6 +199,14 @@ def test_nesting_is_limited_to_64_levels(connection, nested):
         assert time.process_time() - started < 1
 
 
+def test_a_failure_deep_within_conditions_is_not_tried_again_and_again(connection):
+    conditions = "".join(f"Id <> {n % 12} AND (" for n in range(60))
+    started = time.process_time()
+    with pytest.raises(dmx.DataError, match="not a number"):
+        connection.query(f"SELECT {conditions} Abs(Plan) {')' * 60} FROM People.CASES")
+    assert time.process_time() - started < 10
+
+
 LONG = {
     "OR": lambda n: "SELECT Id FROM People.CASES WHERE " + " OR ".join(["Id = 1"] * n),
     "sum": lambda n: "SELECT 1" + " + 0" * n,

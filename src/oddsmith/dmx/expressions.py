@@ -4,7 +4,8 @@ so the work in Python grows with the statement and not with the rows."""
 import math
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from functools import cache
+from contextlib import suppress
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,7 +15,7 @@ from msgspec.structs import replace
 
 from oddsmith import errors
 from oddsmith.dmx import operators, syntax
-from oddsmith.dmx.conversions import WRITTEN, as_truth, kind_of, numbers_in
+from oddsmith.dmx.conversions import WRITTEN, as_truth, computed, kind_of, numbers_in
 from oddsmith.dmx.errors import DataError, Error, NotSupportedError, ProgrammingError, unknown
 from oddsmith.dmx.layers import Layer
 from oddsmith.dmx.rowsets import (
@@ -70,6 +71,8 @@ class Scope(Struct, frozen=True):
     parameters: Mapping[str, Any]
     layers: tuple[Layer, ...] = ()
     n_rows: int = 1
+    #: Whether AND, OR and IIf pass over the rows that are decided. That is slower.
+    is_sparing: bool = False
 
     def over(self, n_rows: int, *layers: Layer) -> "Scope":
         return replace(self, layers=layers, n_rows=n_rows)
@@ -100,6 +103,16 @@ class Scope(Struct, frozen=True):
 
     def column(self, node: Expression) -> pl.Series:
         return spread(self.scalar(node), self.n_rows)
+
+    def where_needed(self, node: Expression, is_needed: Callable[[], pl.Series]) -> pl.Series:
+        """It may be null in the other rows, whose values cannot make it fail. So the words of
+        NODE_DISTRIBUTION do not trouble `VALUETYPE = 7 AND Abs(ATTRIBUTE_VALUE) > 1`."""
+        if not self.is_sparing:
+            with suppress(DataError):
+                return self.scalar(node)
+        needed = spread(is_needed(), self.n_rows)
+        values = replace(self.at(np.flatnonzero(needed.to_numpy())), is_sparing=True).column(node)
+        return values.gather(computed(lambda own: pl.when(own).then(own.cum_sum() - 1), needed))
 
     def table(self, node: Expression) -> NestedColumn:
         if not isinstance(value := self.value(node), NestedColumn):
@@ -139,6 +152,15 @@ class Scope(Struct, frozen=True):
     def _called(self, label: Name) -> tuple[Layer, ...]:
         if found := [layer for layer in self.layers if layer.is_called(label.last)]:
             return tuple(found[:1])
+        for layer in self.layers:
+            if any(
+                loose(own) == loose(label.last) and layer.is_nested(own) for own in layer.names()
+            ):
+                raise ProgrammingError(
+                    f"{quoted(label.last)} is a nested table. Read its columns with a subselect, "
+                    "as in (SELECT column FROM table).",
+                    label.at,
+                )
         known = (own for layer in self.layers for own in layer.labels if own)
         raise unknown("table or alias", label.last, known, label.at)
 
@@ -171,7 +193,11 @@ class Scope(Struct, frozen=True):
             return self._comparison(chain.first, *chain.rest[0])
         result = self.scalar(chain.first)
         for sign, operand in chain.rest:
-            result = operators.applied(sign, result, self.scalar(operand))
+            if sign in ("AND", "OR"):
+                is_open: Any = partial((result := as_truth(result)).ne_missing, sign == "OR")
+                result = operators.applied(sign, result, self.where_needed(operand, is_open))
+            else:
+                result = operators.applied(sign, result, self.scalar(operand))
         return result
 
     def _comparison(self, left: Expression, sign: str, right: Expression) -> pl.Series:

@@ -15,7 +15,7 @@ from oddsmith.dmx.definitions import Column, Model, key_of, named
 from oddsmith.dmx.errors import ProgrammingError
 from oddsmith.dmx.layers import Layer
 from oddsmith.dmx.rowsets import Value, gathered, hidden, in_order, nest, rowset, taken, value_of
-from oddsmith.dmx.states import typed_states
+from oddsmith.dmx.states import RANGES, ranges_of, typed_states
 from oddsmith.dmx.syntax import Name
 from oddsmith.dmx.trained import Trained
 from oddsmith.encoding.inputs import NestedInput, StateInput
@@ -165,10 +165,14 @@ class ModelLayer(Layer, frozen=True, kw_only=True):
     def histogram(self, column: Column) -> NestedColumn:
         outputs = self.predictor.outputs(column).of_cases(self.rows)
         frame = with_statistics(self.predictor.network, outputs)
-        values = frame["value"]
-        if isinstance(outputs.column, StateInput):
-            values = typed_states(column, outputs.column).gather(frame["key"])
+        states, values, ranges = outputs.column, frame["value"], list[pl.Series]()
+        if isinstance(states, StateInput):
+            values = typed_states(column, states).gather(frame["key"])
+            ranges = ranges_of(column, states) if states.buckets is not None else []
         named = [(column.name, values), *((own, frame[it]) for own, it in STATISTICS.items())]
+        named += [
+            (hidden(n), own.gather(frame["key"])) for n, own in zip(RANGES, ranges, strict=False)
+        ]
         return nest(column.name, rowset(named, frame.height), frame["row"], outputs.values.shape[1])
 
     def keys(self, column: Column, options: KeyOptions) -> NestedColumn:

@@ -6,26 +6,18 @@ from typing import Any
 
 import numpy as np
 import polars as pl
-from msgspec.structs import replace
 
-from oddsmith import errors
-from oddsmith.dmx.conversions import as_date, as_number, as_text, kind_of
 from oddsmith.dmx.definitions import Column, named
 from oddsmith.dmx.errors import ProgrammingError, unknown
 from oddsmith.dmx.expressions import Function, Scope
-from oddsmith.dmx.operators import folded, is_null
 from oddsmith.dmx.predicting import RANKS, KeyOptions, ModelLayer
 from oddsmith.dmx.rowsets import Value
-from oddsmith.dmx.states import RANGES, ranges_of
+from oddsmith.dmx.states import RANGES, codes_of, ranges_of
 from oddsmith.dmx.syntax import Call, Expression, Name
-from oddsmith.encoding import text_types
-from oddsmith.encoding.inputs import Scalar, StateInput
-from oddsmith.encoding.spellings import Matcher
+from oddsmith.encoding.inputs import StateInput
 from oddsmith.mining.results import Smoothing
-from oddsmith.native import Indices
 from oddsmith.notes import names, quoted
-from oddsmith.tables.columns import PolarsColumn
-from oddsmith.tables.table import Table, loose
+from oddsmith.tables.table import loose
 
 _NULL_OPTIONS = {"EXCLUDE_NULL": False, "INCLUDE_NULL": True}
 _KEY_OPTIONS: dict[str, dict[str, Any]] = {
@@ -133,7 +125,7 @@ def _statistic(statistic: str, scope: Scope, call: Call) -> Value:
         with_missing = with_missing if state is None else _NULL_OPTIONS[_word(state)]
         codes, chances = map(layer.own, predictor.best(column, with_missing))
     else:
-        codes = _codes(outputs.column, outputs.n_states, scope.scalar(state))
+        codes = codes_of(outputs.column, outputs.n_states, scope.scalar(state))
         known, is_unknown = outputs.chances(), codes < 0
         places = np.minimum(codes, len(known) - 1)
         if len(codes) == 1:
@@ -154,43 +146,15 @@ def _statistic(statistic: str, scope: Scope, call: Call) -> Value:
     return pl.Series(values)
 
 
-def _codes(column: Scalar, n_states: int, states: pl.Series) -> Indices:
-    """Missing comes after the others, and an unknown state is -1."""
-    nulls = is_null(states).to_numpy()
-    if not isinstance(column, StateInput):
-        return nulls.astype(np.intp)
-    if column.kind == "existence":
-        is_missing = folded(as_text(states)).is_in(["missing", "false", "0"]).fill_null(True)
-        return is_missing.to_numpy() * n_states
-    if len(states) == 1 and not nulls[0]:
-        value = states[0]  # Text may be a bucket's label.
-        if value in column.states and (column.buckets is None or isinstance(value, str)):
-            return np.array([column.states.index(value)])
-    return np.where(nulls, n_states, _matched(column, n_states, states))
-
-
-def _matched(column: StateInput, n_states: int, states: pl.Series) -> Indices:
-    wanted, given = text_types.kind_of(column), kind_of(states)
-    if wanted == "text":
-        states = as_text(states) if given == "date" else states
-    elif given == "text" and (wanted == "date" or column.buckets is not None):
-        states = (as_date if wanted == "date" else as_number)(states, False)
-    table = Table({"state": PolarsColumn(states)}, len(states))
-    try:
-        distinct = text_types.for_scoring(table, "state", column).distinct()
-    except errors.DataError:  # They are of another type.
-        return np.full(len(states), -1)
-    matcher = Matcher(replace(column, pooled=False))
-    codes = np.array(list(map(matcher.code, distinct.values)), np.intp)
-    return np.where(codes < n_states, codes, -1).take(distinct.codes)
-
-
 def _range(place: int, scope: Scope, call: Call) -> Value:
     node = call.arguments[0]
-    if isinstance(node, Name) and not any(isinstance(own, ModelLayer) for own in scope.layers):
-        if (found := scope.layer_of(node)[0].hidden(RANGES[place])) is not None:
-            return found
-    else:
+    # Under DISTINCT and in a histogram, each row has a bucket of its own.
+    if (
+        isinstance(node, Name)
+        and (found := scope.layer_of(node)[0].hidden(RANGES[place])) is not None
+    ):
+        return found
+    if any(isinstance(own, ModelLayer) for own in scope.layers):
         layer, column, with_missing = _scalar_subject(scope, call)
         states = layer.predictor.outputs(column).column
         if isinstance(states, StateInput) and states.buckets is not None:

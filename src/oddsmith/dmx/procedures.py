@@ -11,8 +11,9 @@ from oddsmith.dmx.conversions import as_number
 from oddsmith.dmx.definitions import Column, Model, Structure
 from oddsmith.dmx.errors import DataError, NotSupportedError, ProgrammingError, unknown
 from oddsmith.dmx.rowsets import of_frame, of_records, taken
+from oddsmith.dmx.states import codes_of, learned_states
 from oddsmith.dmx.syntax import Expression, Name, Procedure
-from oddsmith.encoding.inputs import NestedInput
+from oddsmith.encoding.inputs import NestedInput, StateInput
 from oddsmith.evaluation.classes import ClassEvaluation
 from oddsmith.evaluation.pipeline import evaluate
 from oddsmith.evaluation.validation import cross_validate
@@ -129,10 +130,18 @@ def _measures(judged: _Judged, model: Model, name: str, index: int, result: Any)
         yield dict(zip(_MEASURES, row, strict=True))
 
 
-def _positive(judged: _Judged, column: Column) -> Any:
-    if column.content == "CONTINUOUS" and not column.flags and judged.state is not None:
+def _positive(judged: _Judged, column: Column, whole: Table) -> Any:
+    """The state as the model spells it. Any value selects its bucket."""
+    if judged.state is None or column.columns or "MODEL_EXISTENCE_ONLY" in column.flags:
+        return judged.state
+    if column.content == "CONTINUOUS":
         raise ProgrammingError(f"{quoted(column.name)} is continuous, so its state must be NULL.")
-    return judged.state
+    known = learned_states((column,), cases.side(whole, tested=False)).get(column.name)
+    if not isinstance(known, StateInput):
+        return judged.state
+    states = [own for own in known.states if own is not None]
+    code = codes_of(known, len(states), pl.Series([judged.state]))[0]
+    return judged.state if code < 0 else states[code]
 
 
 def _accuracy(context: Context, call: Procedure) -> Table:
@@ -153,7 +162,7 @@ def _accuracy(context: Context, call: Procedure) -> Table:
             context.catalog.trained(model, call.at).mining,
             cases.seen_by(model.columns, own),
         )
-        result = evaluate(mining, seen, column=name, positive=_positive(judged, column))
+        result = evaluate(mining, seen, column=name, positive=_positive(judged, column, whole))
         records += _measures(judged, model, name, 0, result)
     return of_records(records, _MEASURES)
 
@@ -180,7 +189,7 @@ def _cross_validation(context: Context, call: Procedure) -> Table:
             cases.seen_by(used, cases.passing(structure, model, whole, rows)),
             name,
             folds,
-            positive=_positive(judged, column),
+            positive=_positive(judged, column, whole),
             parameters=model.parameters,
             columns=cases.specs_of(used, cases.seen_by(used, training)),
         )

@@ -133,8 +133,11 @@ def _replace(scope: Scope, call: Call) -> pl.Series:
 
 
 def _choice(scope: Scope, call: Call) -> pl.Series:
-    condition = scope.converted(call.arguments[0], as_truth)
-    options = alike(*map(scope.scalar, call.arguments[1:]))
+    test, first, second = call.arguments
+    condition = scope.converted(test, as_truth).fill_null(False)
+    options = alike(
+        scope.where_needed(first, lambda: condition), scope.where_needed(second, condition.not_)
+    )
     return computed(lambda test, a, b: pl.when(test).then(a).otherwise(b), condition, *options)
 
 

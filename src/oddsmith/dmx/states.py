@@ -1,19 +1,25 @@
-"""A column's states, as SELECT DISTINCT lists them."""
+"""A column's states: as SELECT DISTINCT lists them, and which of them a value means."""
 
 from typing import Any
 
+import numpy as np
 import polars as pl
 from msgspec.structs import replace
 
-from oddsmith.dmx.conversions import DTYPES, as_type
+from oddsmith import errors
+from oddsmith.dmx.conversions import DTYPES, as_date, as_number, as_text, as_type, kind_of
 from oddsmith.dmx.definitions import Column
+from oddsmith.dmx.operators import folded, is_null
 from oddsmith.dmx.rowsets import hidden, rowset
+from oddsmith.encoding import text_types
 from oddsmith.encoding.buckets import ends_of, value_of
 from oddsmith.encoding.inputs import Input, NestedInput, NumberInput, Scalar, Spread, StateInput
 from oddsmith.encoding.learn import Request, learn_inputs
 from oddsmith.encoding.specs import PLAIN_STATES
+from oddsmith.encoding.spellings import Matcher
 from oddsmith.mining.predictions import values_of
-from oddsmith.tables.columns import series_of
+from oddsmith.native import Indices
+from oddsmith.tables.columns import PolarsColumn, series_of
 from oddsmith.tables.dataset import Dataset
 from oddsmith.tables.nesting import NestedColumn
 from oddsmith.tables.table import Table
@@ -76,6 +82,37 @@ def ranges_of(column: Column, states: StateInput) -> list[pl.Series]:
         for side in zip(*own, strict=True)
     )
     return [low, typed_states(column, states), high]
+
+
+def codes_of(column: Scalar, n_states: int, states: pl.Series) -> Indices:
+    """Missing comes after the others, and an unknown state is -1."""
+    nulls = is_null(states).to_numpy()
+    if not isinstance(column, StateInput):
+        return nulls.astype(np.intp)
+    if column.kind == "existence":
+        is_missing = folded(as_text(states)).is_in(["missing", "false", "0"]).fill_null(True)
+        return is_missing.to_numpy() * n_states
+    if len(states) == 1 and not nulls[0]:
+        value = states[0]  # Text may be a bucket's label.
+        if value in column.states and (column.buckets is None or isinstance(value, str)):
+            return np.array([column.states.index(value)])
+    return np.where(nulls, n_states, _matched(column, n_states, states))
+
+
+def _matched(column: StateInput, n_states: int, states: pl.Series) -> Indices:
+    wanted, given = text_types.kind_of(column), kind_of(states)
+    if wanted == "text":
+        states = as_text(states) if given == "date" else states
+    elif given == "text" and (wanted == "date" or column.buckets is not None):
+        states = (as_date if wanted == "date" else as_number)(states, False)
+    table = Table({"state": PolarsColumn(states)}, len(states))
+    try:
+        distinct = text_types.for_scoring(table, "state", column).distinct()
+    except errors.DataError:  # They are of another type.
+        return np.full(len(states), -1)
+    matcher = Matcher(replace(column, pooled=False))
+    codes = np.array(list(map(matcher.code, distinct.values)), np.intp)
+    return np.where(codes < n_states, codes, -1).take(distinct.codes)
 
 
 def distinct(column: Column, states: Scalar | None) -> Table:
