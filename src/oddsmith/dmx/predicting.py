@@ -1,6 +1,6 @@
 """The model's side of a prediction join: its columns as a layer, scored when they are needed."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cached_property
 from typing import Any
 
@@ -148,6 +148,9 @@ class ModelLayer(Layer, frozen=True, kw_only=True):
         if name not in self.read:
             self.read[name] = _echo(self.table, column)
         return gathered(self.read[name], self.rows)
+
+    def values(self) -> Iterator[tuple[str, Value]]:
+        return ((name, self.value(name)) for name in self.names())
 
     def own(self, values: Any) -> Any:
         """The scope's rows of an array that has one for each case."""

@@ -141,7 +141,7 @@ def _positive(judged: _Judged, column: Column, whole: Table) -> Any:
         return judged.state
     states = [own for own in known.states if own is not None]
     code = codes_of(known, len(states), pl.Series([judged.state]))[0]
-    return judged.state if code < 0 else states[code]
+    return states[code] if 0 <= code < len(states) else judged.state
 
 
 def _accuracy(context: Context, call: Procedure) -> Table:

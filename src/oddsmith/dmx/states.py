@@ -66,7 +66,7 @@ def typed_states(column: Column, states: StateInput) -> pl.Series:
     """As they are predicted, with Missing last. A bucket is its midpoint."""
     values = values_of(states).drop_nulls()
     if states.kind == "existence":
-        values = values.str.to_titlecase()
+        values = as_text(values).str.to_titlecase()
     elif states.buckets is None:
         values = as_type(values, column.type)
     return values.extend_constant(None, 1)
