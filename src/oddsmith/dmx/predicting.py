@@ -1,11 +1,12 @@
 """The model's side of a prediction join: its columns as a layer, scored when they are needed."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cached_property
 from typing import Any
 
 import polars as pl
 from msgspec import Struct
+from msgspec.structs import replace
 
 from oddsmith import errors
 from oddsmith.dmx.cases import empty
@@ -13,8 +14,8 @@ from oddsmith.dmx.conversions import as_type, declared
 from oddsmith.dmx.definitions import Column, Model, key_of, named
 from oddsmith.dmx.errors import ProgrammingError
 from oddsmith.dmx.layers import Layer
-from oddsmith.dmx.rowsets import Value, gathered, hidden, nest, rowset, taken, value_of
-from oddsmith.dmx.states import typed_states
+from oddsmith.dmx.rowsets import Value, gathered, hidden, in_order, nest, rowset, taken, value_of
+from oddsmith.dmx.states import RANGES, ranges_of, typed_states
 from oddsmith.dmx.syntax import Name
 from oddsmith.dmx.trained import Trained
 from oddsmith.encoding.inputs import NestedInput, StateInput
@@ -88,6 +89,20 @@ class KeyOptions(Struct, frozen=True):
     has_node: bool = False
 
 
+def _echo(inputs: Table, column: Column) -> Value:
+    """An input as the model has it."""
+    given = inputs.columns.get(column.name)
+    if isinstance(given, NestedColumn):
+        nested = ((own.name, _echo(given.child, own)) for own in column.columns)
+        return in_order(replace(given, child=rowset(nested, given.child.n_rows)))
+    if given is None or column.columns:
+        return value_of(empty((column,), inputs.n_rows), column.name)
+    try:
+        return declared(inputs, column.name, column.type)
+    except errors.DataError:  # Scoring takes more than the type holds, such as a new state.
+        return value_of(inputs, column.name)
+
+
 class ModelLayer(Layer, frozen=True, kw_only=True):
     """A predictable column is its prediction. Any other is its input, from `table`."""
 
@@ -130,14 +145,12 @@ class ModelLayer(Layer, frozen=True, kw_only=True):
         column = self.column(name)
         if column.is_predictable:
             return self.keys(column, KeyOptions()) if column.columns else self.predicted(column)
-        if name not in self.table.columns:
-            return gathered(value_of(empty((column,), self.table.n_rows), name), self.rows)
-        try:
-            if not column.columns:
-                return gathered(declared(self.table, name, column.type), self.rows)
-        except errors.DataError:  # Scoring takes more than the type holds, such as a new state.
-            pass
-        return super().value(name)
+        if name not in self.read:
+            self.read[name] = _echo(self.table, column)
+        return gathered(self.read[name], self.rows)
+
+    def values(self) -> Iterator[tuple[str, Value]]:
+        return ((name, self.value(name)) for name in self.names())
 
     def own(self, values: Any) -> Any:
         """The scope's rows of an array that has one for each case."""
@@ -155,10 +168,14 @@ class ModelLayer(Layer, frozen=True, kw_only=True):
     def histogram(self, column: Column) -> NestedColumn:
         outputs = self.predictor.outputs(column).of_cases(self.rows)
         frame = with_statistics(self.predictor.network, outputs)
-        values = frame["value"]
-        if isinstance(outputs.column, StateInput):
-            values = typed_states(column, outputs.column).gather(frame["key"])
+        states, values, ranges = outputs.column, frame["value"], list[pl.Series]()
+        if isinstance(states, StateInput):
+            values = typed_states(column, states).gather(frame["key"])
+            ranges = ranges_of(column, states) if states.buckets is not None else []
         named = [(column.name, values), *((own, frame[it]) for own, it in STATISTICS.items())]
+        named += [
+            (hidden(n), own.gather(frame["key"])) for n, own in zip(RANGES, ranges, strict=False)
+        ]
         return nest(column.name, rowset(named, frame.height), frame["row"], outputs.values.shape[1])
 
     def keys(self, column: Column, options: KeyOptions) -> NestedColumn:

@@ -133,8 +133,11 @@ def _replace(scope: Scope, call: Call) -> pl.Series:
 
 
 def _choice(scope: Scope, call: Call) -> pl.Series:
-    condition = scope.converted(call.arguments[0], as_truth)
-    options = alike(*map(scope.scalar, call.arguments[1:]))
+    test, first, second = call.arguments
+    condition = scope.converted(test, as_truth).fill_null(False)
+    options = alike(
+        scope.where_needed(first, lambda: condition), scope.where_needed(second, condition.not_)
+    )
     return computed(lambda test, a, b: pl.when(test).then(a).otherwise(b), condition, *options)
 
 
@@ -234,7 +237,12 @@ _EXCEL: list[tuple[Any, ...]] = [
 #: Where two have one name, it means the first.
 FUNCTIONS = [
     *(_function(f"VBA!{name}", *rest) for name, *rest in (*_VBA, *_SHARED)),
-    Function("VBA!InStr", "text, sought [, ...]", "Where text is first found, or 0.", _in_str),
+    Function(
+        "VBA!InStr",
+        "[start,] text, sought [, compare]",
+        "Where text is first found, or 0.",
+        _in_str,
+    ),
     Function("VBA!Replace", "text, sought, new", "With every match replaced.", _replace),
     Function("VBA!IIf", "condition, value, otherwise", "One of two values.", _choice),
     Function(
