@@ -87,19 +87,22 @@ _HOMES = {
     "Query": "tables.queries",
     "cross_validate": "evaluation.validation",
     "evaluate": "evaluation.pipeline",
+    "explain": "explanation.contributions",
     "fit": "fitting.pipeline",
     "load": "loading",
     "merge": "merging.combination",
     "mine": "mining.pipeline",
     "penalty_path": "fitting.paths",
+    "report": "reporting.pipeline",
     "score": "model.frames",
+    "scorecard": "explanation.points",
     "stability": "evaluation.drift",
     "update": "merging.updating",
 }
 
 
 def __getattr__(name: str) -> Any:
-    if name in ("dmx", "inference", "sklearn"):
+    if name in ("dmx", "export", "inference", "sklearn"):
         return import_module(f"oddsmith.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'oddsmith' has no attribute {name!r}")

@@ -12,7 +12,8 @@ def main(arguments: list[str] | None = None) -> None:
     """Exit with 1 for an error that the user can mend, and with 2 for wrong usage."""
     from cyclopts import CycloptsError
 
-    from oddsmith.cli import evaluation, merging, scripts  # noqa: F401  They add their commands.
+    # They add their commands to the app.
+    from oddsmith.cli import evaluation, exports, merging, reports, scripts  # noqa: F401
     from oddsmith.cli.commands import app
 
     if isinstance(sys.stdout, io.TextIOWrapper):

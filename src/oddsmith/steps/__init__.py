@@ -1,0 +1,1 @@
+"""How a model scores a raw row, as data."""
