@@ -203,7 +203,7 @@ def mining_model():
         income=pl.col("income") + 900 * age,
         joined=pl.col("joined") + pl.duration(days=plan * 9),
         size=pl.col("size") + 5 * plan,
-        grade=pl.when(age < 55).then("grade"),
+        grade=pl.when(age < 55).then(pl.col("grade").replace("Aa", "C")),
     )
     return oddsmith.mine(frame, ["grade", "income", "size", "joined"], columns=SPECS)
 
