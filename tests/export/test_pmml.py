@@ -59,6 +59,20 @@ def test_a_row_that_python_refuses_has_no_score(evaluator_of):
     assert scored(evaluator, rows)["p_1"].isna().tolist() == [True] * 4 + [False]
 
 
+def test_dates_are_counted_as_the_calendar_does(evaluator_of):
+    frame = customers().select("y", day=(pl.col("income") - 2e4).cast(int).cast(pl.Date))
+    model = oddsmith.fit(frame, "y")
+    starts = [
+        dt.date(year, month, 1) for year in (1900, 2000, 2023, 2100) for month in range(1, 13)
+    ]
+    rows = pl.DataFrame({"day": [*starts, *(day - dt.timedelta(1) for day in starts)]})
+    evaluator = evaluator_of(export.pmml(model))
+    found = scored(evaluator, rows)[["p_0", "p_1"]]
+    np.testing.assert_allclose(found, model.predict_proba(rows), rtol=0, atol=1e-12)
+    wrong = pl.DataFrame({"day": ["19753", "2024-13-01", "2024-04-31", "2024-00-10"]})
+    assert scored(evaluator, wrong)["errors"].notna().all()
+
+
 def test_names_like_its_own_are_kept_apart(evaluator_of):
     frame = customers().rename({"age": "step_0_trimmed", "y": "p_1"})
     model = oddsmith.fit(frame, "p_1")

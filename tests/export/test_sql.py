@@ -227,7 +227,8 @@ def test_the_other_dialects_parse_back_to_the_same_text(cases, name, dialect):
     assert texts >= set(map(str, model.classes))
     if dialect == "tsql":
         plain = {node.name for node in tree.find_all(exp.Literal) if node.is_string}
-        assert plain <= {"1970-01-01"}
+        assert plain.isdisjoint(map(str, model.classes))
+        assert all(text.isascii() for text in plain)
 
 
 def test_what_a_dialect_cannot_name_is_refused():

@@ -8,12 +8,14 @@ import numpy as np
 from onnx import TensorProto, numpy_helper
 
 from oddsmith.export.onnx_graph import ML_DOMAIN, Graph
+from oddsmith.export.patterns import BLANK, literally
 from oddsmith.export.refusals import ExportError, as_floats, text_buckets
 from oddsmith.notes import quoted
-from oddsmith.steps.description import BLANKS, Number, Presence, Ranges, Reading, Words
+from oddsmith.steps.description import Number, Presence, Ranges, Reading, Words
 
 #: Characters of states in one pattern. RE2 refuses a pattern that needs much memory.
 _LONGEST_PATTERN = 5000
+_BLANKS = f"{BLANK}*"
 
 
 def element_type(reading: Reading) -> int:
@@ -71,9 +73,9 @@ def _of_text(graph: Graph, reading: Words) -> str:
     blanks = _BLANKS if reading.trim else ""
     found: str | int = reading.unseen
     rules: list[tuple[tuple[tuple[str, int], ...], Callable[[str], str], str]] = [
-        (reading.whole, _as_it_is, r"\.0+"),
+        (reading.whole, literally, r"\.0+"),
         (reading.folded, _in_any_case, ""),
-        (reading.exact, _as_it_is, ""),
+        (reading.exact, literally, ""),
     ]
     for table, spelt, ending in rules:
         if table:
@@ -106,15 +108,6 @@ def _matches(graph: Graph, name: str, pattern: str) -> str:
     return graph("RegexFullMatch", name, pattern=pattern)
 
 
-def _as_it_is(text: str) -> str:
-    return "".join(
-        own if own.isascii() and own.isalnum() else f"\\x{{{ord(own):x}}}" for own in text
-    )
-
-
 def _in_any_case(text: str) -> str:
     letters = string.ascii_lowercase
-    return "".join(f"[{own}{own.upper()}]" if own in letters else _as_it_is(own) for own in text)
-
-
-_BLANKS = f"[{_as_it_is(BLANKS)}]*"
+    return "".join(f"[{own}{own.upper()}]" if own in letters else literally(own) for own in text)

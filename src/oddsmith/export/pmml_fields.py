@@ -4,15 +4,21 @@ import string
 from collections.abc import Iterable
 from xml.etree.ElementTree import Element, SubElement
 
+from oddsmith.export.patterns import literally
 from oddsmith.export.refusals import as_floats, text_buckets
 from oddsmith.solver.dense import LARGEST
 from oddsmith.steps.description import BLANKS, Number, Presence, Ranges, Reading, Values, Words
 from oddsmith.tables.columns import MICROSECONDS_PER_DAY
 
-_BLANK = "[" + "".join(f"\\x{{{ord(own):x}}}" for own in BLANKS) + "]"
+# These patterns have no square brackets, at which PMML4S cuts a constant short.
+_BLANK = "(?:" + "|".join(f"{literally(own)}++" for own in BLANKS) + ")"
 #: The model does not know whether a column holds dates or timestamps, and PMML has no type for
-#: both, so they come as text. The groups are the date, hours, minutes and seconds.
-_MOMENT = r"^(\d{4}-\d\d-\d\d)(?:[T ](\d\d):(\d\d)(?::(\d\d(?:\.\d+)?))?(?:Z|\+00:?(?:00)?)?)?\z"
+#: both, so they come as text. The groups run from the year to the seconds.
+_MOMENT = (
+    r"^(\d{4})-(?!00|..-00|02-3|(?:04|06|09|11)-31)(0\d|10|11|12)-((?:0|1|2)\d|30|31)"
+    r"(?:(?:T| )(\d\d):(\d\d)(?::(\d\d(?:\.\d+)?))?(?:Z|\+00:?(?:00)?)?)?\z"
+)
+_DAYS_FROM_MARCH_OF_YEAR_0 = 719_468.0
 
 
 def node(tag: str, /, *children: Element, **attributes: object) -> Element:
@@ -57,7 +63,7 @@ class Fields:
 
     def derive(self, role: str, data_type: str, expression: Element) -> str:
         name = f"{self.prefix}{len(self.derived)}_{role}"
-        optype = "continuous" if data_type in ("double", "date") else "categorical"
+        optype = "continuous" if data_type == "double" else "categorical"
         self.derived.append(
             node("DerivedField", expression, name=name, optype=optype, dataType=data_type)
         )
@@ -91,24 +97,40 @@ class Fields:
         return text if isinstance(reading, Presence | Words) else self._days(text)
 
     def _days(self, text: str) -> str:
-        def part(role: str, data_type: str, replacement: str) -> Element:
+        """By arithmetic, since evaluators differ on turning text into a date."""
+        is_date = apply("matches", ref(text), _MOMENT)
+        checked = self.derive("date", "string", apply("if", is_date, ref(text), "not an ISO date"))
+
+        def part(role: str, group: int) -> Element:
             return ref(
-                self.derive(role, data_type, apply("replace", ref(text), _MOMENT, replacement))
+                self.derive(role, "double", apply("replace", ref(checked), _MOMENT, f"0${group}"))
             )
 
+        def floor(dividend: Element, divisor: float) -> Element:
+            return apply("floor", apply("/", dividend, divisor))
+
+        # Years are counted from March, so that a leap day comes last.
+        months = apply("sum", apply("*", part("year", 1), 12.0), part("month", 2), -3.0)
+        months = ref(self.derive("months", "double", months))
+        years = ref(self.derive("years", "double", floor(months, 12.0)))
+        month = apply("-", months, apply("*", years, 12.0))
+        days = apply(
+            "sum",
+            floor(apply("*", years, 1461.0), 4.0),
+            apply("-", floor(years, 400.0), floor(years, 100.0)),
+            floor(apply("+", apply("*", month, 153.0), 2.0), 5.0),
+            part("day", 3),
+            -1 - _DAYS_FROM_MARCH_OF_YEAR_0,
+        )
         microseconds = apply(
             "sum",
-            apply(
-                "*",
-                apply("dateDaysSinceYear", part("date", "date", "$1"), 1970),
-                float(MICROSECONDS_PER_DAY),
-            ),
-            apply("*", part("hours", "double", "0$2"), 3600e6),
-            apply("*", part("minutes", "double", "0$3"), 60e6),
-            apply("round", apply("*", part("seconds", "double", "0$4"), 1e6)),
+            apply("*", days, float(MICROSECONDS_PER_DAY)),
+            apply("*", part("hours", 4), 3600e6),
+            apply("*", part("minutes", 5), 60e6),
+            apply("round", apply("*", part("seconds", 6), 1e6)),
         )
-        days = apply("/", microseconds, float(MICROSECONDS_PER_DAY))
-        return self.derive("days", "double", _unless_null(text, days))
+        moment = apply("/", microseconds, float(MICROSECONDS_PER_DAY))
+        return self.derive("days", "double", _unless_null(text, moment))
 
     def value(self, reading: Number, cell: str) -> str:
         fill = reading.fill - reading.origin

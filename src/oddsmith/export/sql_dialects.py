@@ -3,13 +3,17 @@
 Each template is an expression in the dialect's own SQL, about the column x.
 """
 
+from string import ascii_lowercase, ascii_uppercase
 from typing import Literal
 
 from msgspec import Struct
 
+from oddsmith.export.patterns import BLANK
 from oddsmith.export.refusals import ExportError
 from oddsmith.notes import names, quoted
 from oddsmith.tables.numerals import NULL_WORDS
+
+_TRANSLATED = f"TRANSLATE(x, '{ascii_uppercase}', '{ascii_lowercase}')"
 
 
 class Dialect(Struct, frozen=True, kw_only=True):
@@ -24,6 +28,9 @@ class Dialect(Struct, frozen=True, kw_only=True):
     microseconds: str
     #: Text that compares by code point, whatever the column's collation.
     text: str
+    #: Of such text: with A-Z, and no other letters, in lower case; and trimmed, if TRIM is slow.
+    folded: str = _TRANSLATED
+    trimmed: str | None = None
     #: Of a column of any type.
     is_nan: str | None = None
     #: How a character that cannot be seen is written: by its code in a function, or as an escape.
@@ -56,8 +63,8 @@ DIALECTS = (
         name="tsql",
         title="T-SQL",
         number="CAST(x AS FLOAT)",
-        microseconds="""DATEDIFF_BIG(
-            MICROSECOND, CAST('1970-01-01' AS DATETIMEOFFSET), CAST(x AS DATETIMEOFFSET))""",
+        microseconds="""DATEDIFF_BIG(MICROSECOND, CAST('1970-01-01' AS DATETIME2),
+            CAST(SWITCHOFFSET(CAST(x AS DATETIMEOFFSET), 0) AS DATETIME2))""",
         text="CAST(x AS NVARCHAR(MAX)) COLLATE Latin1_General_100_BIN2",
         character="NCHAR",
         most_columns=4096,
@@ -71,6 +78,7 @@ DIALECTS = (
         decimal=_NOT_NAN.format("CAST(x AS TEXT)"),
         microseconds="EXTRACT(EPOCH FROM x) * 1000000",
         text='CAST(x AS TEXT) COLLATE "C"',
+        folded="LOWER(x)",
         is_nan="""CAST(PG_TYPEOF(x) AS TEXT) IN ('real', 'double precision', 'numeric')
             AND CAST(x AS TEXT) = 'NaN'""",
         character="E'",
@@ -87,6 +95,8 @@ DIALECTS = (
         decimal=_NOT_NAN.format("CAST(x AS TEXT)"),
         microseconds="EPOCH_US(x)",
         text='CAST(x AS TEXT) COLLATE "C"',
+        folded=f"CASE WHEN STRLEN(x) = LENGTH(x) THEN LOWER(x) ELSE {_TRANSLATED} END",
+        trimmed=f"REGEXP_REPLACE(x, '^{BLANK}+|{BLANK}+$', '', 'g')",
         is_nan="TYPEOF(x) IN ('FLOAT', 'DOUBLE') AND CAST(x AS TEXT) IN ('nan', '-nan')",
         character="CHR",
     ),
@@ -96,6 +106,7 @@ DIALECTS = (
         number=_SQLITE_NUMBER,
         microseconds=_SQLITE_MICROSECONDS,
         text="CAST(x AS TEXT) COLLATE BINARY",
+        folded="LOWER(x)",
         character="CHAR",
         fence="limit",
         most_columns=2000,

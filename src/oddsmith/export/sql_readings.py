@@ -1,7 +1,5 @@
 """Reading a column in SQL: first its cleaned cell, and from that its code."""
 
-import string
-
 from sqlglot import exp
 
 from oddsmith.export.refusals import as_floats
@@ -22,19 +20,20 @@ from oddsmith.tables.columns import MICROSECONDS_PER_DAY
 
 def cleaned(syntax: Syntax, reading: Reading, raw: Tree, name: str) -> dict[str, Tree]:
     """The columns that `code` reads. One of them is `name`."""
-    if isinstance(reading, Presence):
-        text, template = _trimmed(syntax, raw), syntax.dialect.is_nan
-        nans = [] if template is None else [(syntax.filled(template, raw), exp.Null())]
-        return {name: case(nans, text)}
-    if reading.type in ("number", "date"):
+    dialect = syntax.dialect
+    if not isinstance(reading, Presence) and reading.type in ("number", "date"):
         return {name: as_number(syntax, raw, reading.type, not isinstance(reading, Number))}
+    text = syntax.filled(dialect.text, raw)
+    if isinstance(reading, Presence):
+        nans = [] if dialect.is_nan is None else [(syntax.filled(dialect.is_nan, raw), exp.Null())]
+        return {name: case(nans, _trimmed(syntax, text))}
+    folded = syntax.filled(dialect.folded, text)
     if not isinstance(reading, Words):
-        return {name: _folded(syntax, _trimmed(syntax, raw))}
-    text = _trimmed(syntax, raw) if reading.trim else syntax.filled(syntax.dialect.text, raw)
-    if not (reading.folded or reading.whole):
-        return {name: text}
-    exact = {f"{name}_exact": text.copy()} if reading.exact else {}
-    return {name: _folded(syntax, text), **exact}
+        return {name: _trimmed(syntax, folded)}
+    columns = {name: folded} if reading.folded or reading.whole else {}
+    if reading.exact or not columns:
+        columns[f"{name}_exact" if columns else name] = text
+    return {own: _trimmed(syntax, tree) if reading.trim else tree for own, tree in columns.items()}
 
 
 def as_number(syntax: Syntax, raw: Tree, kind: str, is_compared: bool = False) -> Tree:
@@ -45,18 +44,12 @@ def as_number(syntax: Syntax, raw: Tree, kind: str, is_compared: bool = False) -
     return exp.Div(this=microseconds, expression=number(int(MICROSECONDS_PER_DAY)), typed=True)
 
 
-def _trimmed(syntax: Syntax, raw: Tree) -> Tree:
-    text = syntax.filled(syntax.dialect.text, raw)
-    blanks = syntax.text(" " + BLANKS.replace(" ", ""))
-    return call("NULLIF", exp.Trim(this=text, expression=blanks), syntax.text(""))
-
-
-def _folded(syntax: Syntax, text: Tree) -> Tree:
-    """Only SQLite's LOWER leaves other letters alone."""
-    if syntax.dialect.name == "sqlite":
-        return call("LOWER", text)
-    letters = map(syntax.text, (string.ascii_uppercase, string.ascii_lowercase))
-    return call("TRANSLATE", text, *letters)
+def _trimmed(syntax: Syntax, text: Tree) -> Tree:
+    if syntax.dialect.trimmed is None:
+        text = exp.Trim(this=text, expression=syntax.text(" " + BLANKS.replace(" ", "")))
+    else:
+        text = syntax.filled(syntax.dialect.trimmed, text)
+    return call("NULLIF", text, syntax.text(""))
 
 
 def code(syntax: Syntax, reading: Coded, name: str) -> Tree:
