@@ -1,7 +1,9 @@
 """The command, as a user calls it."""
 
+import csv
 import io
 import os
+import re
 import subprocess
 import sys
 import time
@@ -9,11 +11,14 @@ import time
 import numpy as np
 import polars as pl
 import pytest
+from polars.testing import assert_frame_equal
 from support import assert_same_fit, customers, orders
 
 import oddsmith
 from oddsmith import progress
-from oddsmith.cli import main
+from oddsmith.cli import cards, main, predicting  # noqa: F401
+from oddsmith.explanation.points import prediction_calculator
+from oddsmith.tables import sizes
 
 FRAME = customers().with_columns(w=pl.int_range(pl.len()) % 3 + 1)
 
@@ -219,6 +224,16 @@ def test_every_option_of_mine(run, lines):
         ("predict m.json orders.csv --offset w", 2, "no --offset"),
         ("predict f.json orders.csv --histogram y", 2, "oddsmith mine"),
         ("show f.json --content", 2, "oddsmith mine"),
+        ("predict m.json orders.csv --interval", 2, "only continuous targets"),
+        ("predict m.json orders.csv --histogram y --reasons 1", 2, "do not go with"),
+        ("predict f.json orders.csv --toward 1", 2, "need --reasons"),
+        ("predict f.json orders.csv --level 0.9", 2, "needs --interval"),
+        ("predict f.json orders.csv --interval --level 95", 1, "between 0 and 1"),
+        ("predict f.json orders.csv --reasons 0", 1, "how many"),
+        ("predict f.json orders.csv --reasons 1 --toward 7", 1, "not a class"),
+        ("scorecard f.json --calculator --pdo 40", 2, "its own scale"),
+        ("scorecard f.json --false-positive-cost 1", 2, "need rows"),
+        ("scorecard f.json -o f.json", 1, "is an input"),
     ],
 )
 def test_wrong_uses_of_mining(run, lines, line, status, message):
@@ -227,3 +242,114 @@ def test_wrong_uses_of_mining(run, lines, line, status, message):
     found, out, err = run(line)
     assert (found, out) == (status, "")
     assert message in err
+
+
+def test_reasons_and_limits_follow_the_scores(run):
+    run("fit data.csv -t y -o model.json")
+    model = oddsmith.load("model.json")
+    run("predict model.json data.csv --keep plan --reasons 2 --interval --level 0.8 -o s.parquet")
+    scores = pl.read_parquet("s.parquet")
+    assert scores.columns[:4] == ["plan", "prediction", "p_0", "p_1"]
+    for side, limits in zip(("lower", "upper"), model.predict_interval(FRAME, 0.8), strict=True):
+        np.testing.assert_array_equal(scores.select(f"p_0_{side}", f"p_1_{side}"), limits)
+    assert scores[:, -4:].equals(oddsmith.explain(model, FRAME, reasons=2)[:, :4])
+    adverse = pl.read_csv(run("predict model.json data.csv --reasons 1 --toward 1")[1].encode())
+    assert adverse[:, -2:].equals(oddsmith.explain(model, FRAME, reasons=1, toward=1)[:, :2])
+
+
+@pytest.mark.parametrize(
+    ("training", "options"), [("fit data.csv -t y", "--interval"), ("mine data.csv -p y", "")]
+)
+def test_a_large_file_gets_the_same_reasons_and_one_warning(run, monkeypatch, training, options):
+    run(f"{training} -o model.json")
+    pl.concat([FRAME] * 5).with_columns(pl.col("plan").replace("pro", "gold")).write_csv("new.csv")
+    line = f"predict model.json new.csv --keep region --reasons 2 {options}"
+    _, whole, warning = run(line)
+    monkeypatch.setattr(sizes, "HELD_CELLS", 500)
+    monkeypatch.setattr(sizes, "BLOCK_BYTES", 16_000)
+    monkeypatch.setattr(sizes, "CHUNK_ROWS", 700)
+    _, chunked, again = run(line)
+    assert_frame_equal(pl.read_csv(chunked.encode()), pl.read_csv(whole.encode()))
+    assert again == warning
+    assert warning.count("Warning") == 1
+    assert f"in {5 * (FRAME['plan'] == 'pro').sum():,} rows" in warning
+
+
+def test_a_continuous_target_has_reasons_and_limits(run):
+    run("mine data.csv --predict-only age y -o model.json")
+    mining = oddsmith.load("model.json")
+    assert "--column" in run("predict model.json data.csv --reasons 1")[2]
+    run("predict model.json data.csv --reasons 1 --column age --interval -o s.parquet")
+    scores, spread = pl.read_parquet("s.parquet"), mining.histogram(FRAME, "age")["stdev"][0]
+    np.testing.assert_allclose(scores["age_upper"] - scores["age"], 1.959964 * spread, rtol=1e-6)
+    np.testing.assert_allclose(scores["age"] - scores["age_lower"], 1.959964 * spread, rtol=1e-6)
+    assert scores[:, -2:].equals(oddsmith.explain(mining, FRAME, reasons=1, column="age")[:, :2])
+
+
+def test_scorecard_prints_scores_and_finds_a_threshold(run):
+    run("fit data.csv -t y --ignore w --discretized age=3 income=equal_areas:3 -o model.json")
+    model = oddsmith.load("model.json")
+    card = oddsmith.scorecard(model, good=1, base_score=500, base_odds=9, pdo=40, whole_points=True)
+    line = "--good 1 --base-score 500 --base-odds 9 --pdo 40 --whole-points"
+    assert run(f"scorecard model.json {line}") == (0, f"{card}\n", "")
+    points = pl.read_csv(run(f"scorecard model.json {line} --csv")[1].encode())["points"]
+    assert points.equals(card.table()["points"])
+    scores = run(f"scorecard model.json data.csv {line} --keep plan")[1]
+    assert pl.read_csv(scores.encode()).equals(card.score(FRAME, "plan"))
+    best = prediction_calculator(model).cutoff(FRAME, true_positive_profit=3, false_positive_cost=2)
+    line = "--calculator --true-positive-profit 3 --false-positive-cost 2"
+    assert run(f"scorecard model.json data.csv {line}")[1] == f"{best}\n"
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "predict f.json risky.csv --keep =a,@b --reasons 2 --interval",
+        "predict m.json risky.csv --keep =a,+y --reasons 2",
+        "predict m.json risky.csv --histogram +y",
+        "show f.json --csv",
+        "show m.json --content",
+        "show m.json --discrimination +y=-no",
+        "scorecard f.json --csv",
+        "scorecard f.json risky.csv --keep =a",
+        "evaluate f.json risky.csv --table classification_matrix",
+        "evaluate f.json risky.csv --table by_class",
+    ],
+)
+def test_no_table_has_a_formula_or_a_guarded_number(run, line):
+    risky = {
+        "=a": pl.col("plan").replace({"basic": "=1+1", "plus": "-x", "pro": "\uff1d2"}),
+        "@b": -pl.col("age"),
+        "+y": pl.col("y").replace_strict({0: "-no", 1: "@yes"}),
+    }
+    FRAME.select(**risky).write_csv("risky.csv")
+    run("fit risky.csv -t +y -o f.json")
+    run("mine risky.csv -p +y -o m.json")
+    status, out, _ = run(line)
+    cells = {cell for row in csv.reader(io.StringIO(out)) for cell in row}
+    guarded = {cell[1:] for cell in cells if cell.startswith("'")}
+    assert status == 0
+    assert guarded
+    assert not any(map(is_number, guarded))
+    assert all(is_number(cell) for cell in cells if cell.startswith(tuple("=+-@\uff1d")))
+
+
+def is_number(text):
+    return re.fullmatch(r"-?[\d.]+(e[+-]?\d+)?", text) is not None
+
+
+def test_kept_amounts_stay_as_they_were_typed(run):
+    run("fit data.csv -t y -o model.json")
+    amounts = ["-5%", "-$1,200.50", "-1 200,50 €", "+3", "-.5", "-1e-3"]
+    sums = ["-1+1", "-", "-2-A1", "+1 555 0100", "-$A$1"]
+    FRAME.head(11).with_columns(n=pl.Series(amounts + sums)).write_csv("new.csv")
+    kept = pl.read_csv(run("predict model.json new.csv --keep n")[1].encode())["n"]
+    assert kept.to_list() == amounts + [f"'{text}" for text in sums]
+
+
+def test_headings_that_the_apostrophe_makes_equal_are_refused(run):
+    run("fit data.csv -t y -o model.json")
+    FRAME.with_columns(**{"=n": 1, "'=n": 2}).write_csv("new.csv")
+    status, _, err = run("predict model.json new.csv --keep =n,'=n")
+    assert status == 1
+    assert "Two columns would be headed" in err

@@ -1,6 +1,8 @@
-"""The commands. Each imports what it needs, so that help appears at once."""
+"""The app, and the commands that train and show a model.
 
-from functools import partial
+Each command imports what it needs, so that help appears at once.
+"""
+
 from pathlib import Path
 from typing import Annotated
 
@@ -8,11 +10,11 @@ from cyclopts import App, Parameter
 
 import oddsmith
 from oddsmith.cli.options import (
+    FOR_MINING,
     PLAIN_COLUMNS,
     Columns,
     Names,
     Output,
-    cases_of,
     names,
     outcome_of,
     source,
@@ -29,8 +31,6 @@ app = App(
     help_format="plaintext",
     result_action="return_none",
 )
-
-_MINING = Parameter(group="For a mining model")
 
 
 def save_and_print(model: "oddsmith.Model", output: Path | None, scoring_only: bool) -> None:
@@ -132,86 +132,15 @@ def mine(
     print(model)
 
 
-@app.command(sort_key=3)
-def predict(
-    model: Path,
-    /,
-    *data: Annotated[str, Parameter(required=True)],
-    output: Output = None,
-    query: str | None = None,
-    keep: Names = None,
-    offset: str | None = None,
-    rename: Names = None,
-    nested: list[str] | None = None,
-    histogram: Annotated[str | None, _MINING] = None,
-    recommend: Annotated[str | None, _MINING] = None,
-    top: Annotated[int | None, _MINING] = None,
-) -> None:
-    """Write each row's predictions and their probabilities.
-
-    Parameters
-    ----------
-    model
-        A saved model.
-    data
-        The files to score.
-    output
-        A .csv, .tsv or .parquet file to write. By default, CSV goes to standard output.
-    query
-        A SELECT statement. DATA is then an SQLite file or a database's URL.
-    keep
-        Columns to copy into the result, such as an identifier.
-    offset
-        The column of offsets, if it is not named as in training.
-    rename
-        Columns that training knew by another name, each as HERE=TRAINING.
-    nested
-        The rows of a nested table, as NAME=FILE.
-    histogram
-        Write this target's histogram for each row.
-    recommend
-        Write the likeliest keys of this nested table that each row lacks.
-    top
-        How many values to write for each row. Default: 5 to recommend, and a whole histogram.
-    """
-    from oddsmith.cli.output import refuse_overwriting, table_writer
-
-    if histogram and recommend:
-        wrong_usage("Choose one of --histogram and --recommend.")
-    if top is not None and not (histogram or recommend):
-        wrong_usage("--top needs --histogram or --recommend.")
-    cases = cases_of(source(data, query), nested, rename)
-    refuse_overwriting(output, [model, cases.data, *cases.nested.values()])
-    write, loaded, kept = table_writer(output), oddsmith.load(model), names(keep)
-    if isinstance(loaded, oddsmith.Model):
-        from oddsmith.model.frames import scored_frames
-
-        if histogram or recommend:
-            wrong_usage("--histogram and --recommend need a model from `oddsmith mine`.")
-        write(scored_frames(loaded.scorer, cases, kept, offset))
-        return
-    from oddsmith.mining import results
-
-    if offset is not None:
-        wrong_usage("A mining model has no --offset.")
-    result = partial(results.predictions)
-    if histogram:
-        result = partial(results.histogram, name=histogram, top=top)
-    elif recommend:
-        top = 5 if top is None else top
-        result = partial(results.recommendations, name=recommend, top=top, exclusive=True)
-    write(results.in_frames(loaded.network, cases, kept, result))
-
-
 @app.command(sort_key=4)
 def show(
     model: Path,
     /,
     *,
     csv: bool = False,
-    content: Annotated[bool, _MINING] = False,
-    discrimination: Annotated[str | None, _MINING] = None,
-    against: Annotated[str | None, _MINING] = None,
+    content: Annotated[bool, FOR_MINING] = False,
+    discrimination: Annotated[str | None, FOR_MINING] = None,
+    against: Annotated[str | None, FOR_MINING] = None,
 ) -> None:
     """Print a saved model's summary.
 

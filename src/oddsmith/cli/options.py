@@ -12,6 +12,7 @@ import oddsmith
 
 Names = Annotated[list[str] | None, Parameter(consume_multiple=True)]
 Output = Annotated[Path | None, Parameter(name=["--output", "-o"])]
+FOR_MINING = Parameter(group="For a mining model")
 
 _TABLE_FILES = (".csv", ".tsv", ".txt", ".gz", ".parquet", ".xlsx", ".xls", ".ods")
 

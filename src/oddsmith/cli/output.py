@@ -15,8 +15,10 @@ from oddsmith.files import replacing
 from oddsmith.tables.folders import paths_of
 from oddsmith.tables.queries import Query
 
-_FORMULA = r"^\s*[=+\-@]|^[\t\r]"
-_NUMBER = r"^\s*[+-]?[\d.,]+([eE][+-]?\d+)?\s*$"
+# East Asian spreadsheets take the full-width signs for the plain ones.
+_FORMULA = r"^\s*[=+\-@\uff1d\uff0b\uff0d\uff20]|^[\t\r]"
+_DIGITS = r"[.,]?\d[\d.,]*|\d{1,3}(\p{Zs}\d{3})+([.,]\d+)?"
+_NUMBER = rf"^\s*[+-]?\p{{Sc}}?({_DIGITS})([eE][+-]?\d+)?\s*[%\p{{Sc}}]?\s*$"
 _RUN = 250_000
 _NOT_WRITTEN = (".xlsx", ".xls", ".ods", ".gz", ".zip", ".json")
 
@@ -99,4 +101,9 @@ def _as_text(frame: pl.DataFrame) -> pl.DataFrame:
         for i, dtype in enumerate(frame.dtypes)
     ]
     headings = pl.DataFrame({"name": frame.columns}).select(guarded(pl.first())).to_series()
+    if headings.is_duplicated().any():
+        raise DataError(
+            f"Two columns would be headed {headings.filter(headings.is_duplicated())[0]!r} in CSV, "
+            "where a formula gets an apostrophe. Rename one, or write a .parquet file."
+        )
     return frame.select(column.alias(name) for column, name in zip(columns, headings, strict=True))

@@ -1,1 +1,1 @@
-"""Why a row has its score."""
+"""Why a row has its score: contributions, reasons and scorecards."""

@@ -1,14 +1,15 @@
 """`score`: predictions beside the columns that identify the rows."""
 
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, TypeAlias
 
 import numpy as np
 import polars as pl
 
-from oddsmith.encoding.inputs import MISSING
+from oddsmith.encoding.inputs import MISSING, State
 from oddsmith.encoding.response import by_chunk
-from oddsmith.errors import DataError
+from oddsmith.errors import DataError, holding_warnings
 from oddsmith.model.model import Model
 from oddsmith.model.piecewise import piecewise
 from oddsmith.model.scoring import Scorer
@@ -18,7 +19,11 @@ from oddsmith.tables.clusters import cluster_of
 from oddsmith.tables.frames import from_memory, is_instance
 from oddsmith.tables.table import Table
 
+#: Further columns for a table that has been scored, given its `offset` argument.
+Extra: TypeAlias = Callable[[Table, Any], list[pl.Series]]
+
 PREDICTION = "prediction"
+_IN_KEEP = ", named in `keep`,"
 
 
 def score(model: Model, data: Any, keep: Sequence[str] = (), *, offset: Any = None) -> Any:
@@ -55,27 +60,70 @@ def score(model: Model, data: Any, keep: Sequence[str] = (), *, offset: Any = No
     return data.map_batches(scored, schema=scored(empty).schema, streamable=by_batch)
 
 
-def scored_frames(scorer: Scorer, data: Any, keep: list[str], offset: Any) -> Iterator[Any]:
-    """The result of `score`, a run of rows at a time."""
+def scored_frames(
+    scorer: Scorer, data: Any, keep: list[str], offset: Any, extras: Sequence[Extra] = ()
+) -> Iterator[Any]:
+    """The result of `score`, a run of rows at a time. Only a Polars frame can take `extras`."""
+
+    def scored(table: Table) -> Any:
+        own = offset_of(table)
+        return with_extras(_scored(scorer, given, table, keep, own), extras, table, own)
+
     with scorer.opened(data, keep, [scorer.offset_for(offset)]) as dataset:
         offset_of, given = (
             by_chunk(dataset, offset, "offset", or_one=True),
             data if dataset.chunks is None else None,
         )
-        yield from piecewise(dataset, lambda own: _scored(scorer, given, own, keep, offset_of(own)))
+        yield from piecewise(dataset, scored)
+
+
+def limit_columns(model: Model, level: float, table: Table, offset: Any) -> list[pl.Series]:
+    """`p_<class>_lower` and `p_<class>_upper` for each class."""
+    limits = model.predict_interval(table, level, offset=offset)
+    return [
+        pl.Series(f"{_heading(label)}_{side}", own[:, position])
+        for position, label in enumerate(model.classes)
+        for side, own in zip(("lower", "upper"), limits, strict=True)
+    ]
+
+
+def with_extras(scores: Any, extras: Sequence[Extra], table: Table, offset: Any) -> Any:
+    if not extras:
+        return scores
+    with holding_warnings():  # Scoring the table has given them already.
+        return beside(scores, (column for extra in extras for column in extra(table, offset)))
+
+
+def kept_columns(table: Table, keep: list[str]) -> list[pl.Series]:
+    return [table.columns[name].series().alias(name) for name in table.require(keep, _IN_KEEP)]
+
+
+def beside(first: Iterable[pl.Series], results: Iterable[pl.Series]) -> pl.DataFrame:
+    """A frame of some columns, which may be the user's, and then some results."""
+    columns = [*first, *results]
+    try:
+        return pl.DataFrame(columns)
+    except pl.exceptions.DuplicateError:
+        counts = Counter(series.name for series in columns)
+        raise _clash([name for name, count in counts.items() if count > 1]) from None
+
+
+def _heading(label: State | None) -> str:
+    return f"p_{MISSING if label is None else label}"
+
+
+def _clash(columns: list[str]) -> DataError:
+    return DataError(f"The kept column {names(columns)} has the name of a result. Rename it.")
 
 
 def _scored(scorer: Scorer, data: Any, table: Table, keep: list[str], offset: Any) -> Any:
     """`table` was read from `data`."""
-    kept, classes = table.require(keep, ", named in `keep`,"), scorer.response.classes
+    kept, classes = table.require(keep, _IN_KEEP), scorer.response.classes
     probabilities = scorer.probabilities(table, offset)
     scores = {PREDICTION: pl.Series(classes).gather(probabilities.argmax(axis=1))}
-    scores |= {
-        f"p_{MISSING if c is None else c}": pl.Series(p)
-        for c, p in zip(classes, probabilities.T, strict=True)
-    }
+    scores |= zip(map(_heading, classes), map(pl.Series, probabilities.T), strict=True)
     if clashes := [name for name in kept if name in scores]:
-        raise DataError(f"The kept column {names(clashes)} has the name of a result. Rename it.")
+        raise _clash(clashes)
 
     if is_instance(data, "pandas", "DataFrame"):
         positions = [list(table.columns).index(name) for name in kept]
