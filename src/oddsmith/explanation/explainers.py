@@ -13,6 +13,7 @@ from oddsmith.explanation.attribution import Attribution
 from oddsmith.explanation.subjects import Aim, Subject
 from oddsmith.explanation.wording import Wording
 from oddsmith.native import Codes, Floats
+from oddsmith.partitions import FEWEST_ROWS_TO_SPLIT, in_order
 from oddsmith.solver.blocks import BLOCK_CELLS, Block
 from oddsmith.solver.dense import Dense
 from oddsmith.tables.table import Table
@@ -121,30 +122,36 @@ class Reasons(Explainer):
     def _parts(self, table: Table, offset: Any) -> tuple[list[pl.Series], list[pl.Series]]:
         """The columns of the reasons; and those of the total and the class."""
         own, wording = self.attribution, self.wording
-        masks: tuple[int, int] = self._index_mask, self._sign_mask
         texts = np.empty((self.count, table.n_rows), np.uint32)
         sizes = np.empty((self.count, table.n_rows))
 
         def consume(block: Block, rows: slice, aims: Codes, totals: Floats) -> None:
             parts = np.empty((len(own.scalars), len(block)))
             tops = np.full((self.count, len(block)), self._floor)
-            naming, out = (wording.sources, wording.pivots, tops), (texts, sizes, rows.start)
             self._add_up(block, aims, parts, 0, totals)
-            kernels.rank_columns(parts, *masks, tops)
-            kernels.name_columns(parts, block.numbers(), block.codes, *naming, masks[0], *out)
+            kernels.rank_columns(parts, self._index_mask, self._sign_mask, tops.view(np.float64))
+            kernels.name_columns(
+                parts, block.numbers(), block.codes, wording.sources, wording.pivots, tops,
+                self._index_mask, texts, sizes, rows.start,
+            )  # fmt: skip
             if block.sparse is not None and self._absences.size:
                 kernels.rank_entries(
                     *block.sparse.arrays, own.owners, own.entry_weights, aims, own.constants,
-                    self._absences, *naming, *masks, *out,
+                    self._absences, wording.sources, wording.pivots, tops, self._index_mask,
+                    self._sign_mask, texts, sizes, rows.start,
                 )  # fmt: skip
+
+        def pair(rank: int) -> tuple[pl.Series, pl.Series]:
+            return (
+                _gathered(wording.texts, texts[rank]).alias(f"reason_{rank + 1}"),
+                pl.Series(f"contribution_{rank + 1}", sizes[rank], nan_to_null=True),
+            )
 
         most_rows = max(256, BLOCK_CELLS // (len(own.scalars) + self.count))
         totals = self._run(table, offset, consume, most_rows)[2]
-        reasons = []
-        for rank, (text, size) in enumerate(zip(texts, sizes, strict=True), 1):
-            reasons.append(_gathered(wording.texts, text).alias(f"reason_{rank}"))
-            reasons.append(pl.Series(f"contribution_{rank}", size, nan_to_null=True))
-        return reasons, totals
+        threads = 1 if table.n_rows < FEWEST_ROWS_TO_SPLIT else None
+        pairs = in_order(pair, range(self.count), threads)
+        return [column for columns in pairs for column in columns], totals
 
 
 def _gathered(values: pl.Series, positions: Any) -> pl.Series:

@@ -128,21 +128,23 @@ def _key(value: float, index: int, index_mask: int, sign_mask: int) -> Any:
     return (np.float64(value).view(np.int64) & sign_mask | index_mask) - index
 
 
-@kernel(_MATRIX, types.int64, types.int64, writes("int64", 2))
-def rank_columns(parts: Floats, index_mask: int, sign_mask: int, tops: Indices) -> None:
-    """Enter the keys of `parts` in `tops`, which is (reasons, rows) from the largest down."""
-    keys = np.empty(_TILE, np.int64)
+@kernel(_MATRIX, types.int64, types.int64, writes("float64", 2))
+def rank_columns(parts: Floats, index_mask: int, sign_mask: int, tops: Floats) -> None:
+    """Enter the keys of `parts` in `tops`, which is (reasons, rows) from the largest down. They
+    are viewed as floats, whose max and min are single instructions."""
+    keys = np.empty(_TILE)
     key = row_of(keys, 0, 0)
     for start in range(0, tops.shape[1], _TILE):
         count = min(_TILE, tops.shape[1] - start)
         for index in range(len(parts)):
             own = row_of(parts, index, start)
             for i in range(count):
-                key[i] = _key(own[i], index, index_mask, sign_mask)
+                key[i] = np.int64(_key(own[i], index, index_mask, sign_mask)).view(np.float64)
             for rank in range(min(index + 1, len(tops))):
                 top = row_of(tops, rank, start)
                 for i in range(count):
-                    top[i], key[i] = max(top[i], key[i]), min(top[i], key[i])
+                    old, new = top[i], key[i]
+                    top[i], key[i] = (new if new > old else old), (new if new < old else old)
 
 
 @kernel(
