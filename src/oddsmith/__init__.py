@@ -19,6 +19,8 @@ if TYPE_CHECKING:
     from oddsmith.evaluation.drift import stability
     from oddsmith.evaluation.pipeline import evaluate
     from oddsmith.evaluation.validation import cross_validate
+    from oddsmith.explanation.contributions import explain
+    from oddsmith.explanation.points import prediction_calculator, scorecard
     from oddsmith.fitting.paths import PenaltyPath, penalty_path
     from oddsmith.fitting.pipeline import fit
     from oddsmith.loading import load
@@ -60,12 +62,15 @@ __all__ = [
     "SingularMatrixError",
     "cross_validate",
     "evaluate",
+    "explain",
     "fit",
     "load",
     "merge",
     "mine",
     "penalty_path",
+    "prediction_calculator",
     "score",
+    "scorecard",
     "stability",
     "update",
 ]
@@ -93,6 +98,7 @@ _HOMES = {
     "merge": "merging.combination",
     "mine": "mining.pipeline",
     "penalty_path": "fitting.paths",
+    "prediction_calculator": "explanation.points",
     "report": "reporting.pipeline",
     "score": "model.frames",
     "scorecard": "explanation.points",

@@ -13,7 +13,7 @@ def main(arguments: list[str] | None = None) -> None:
     from cyclopts import CycloptsError
 
     # They add their commands to the app.
-    from oddsmith.cli import evaluation, exports, merging, reports, scripts  # noqa: F401
+    from oddsmith.cli import cards, evaluation, exports, merging, predicting, reports, scripts  # noqa: F401
     from oddsmith.cli.commands import app
 
     if isinstance(sys.stdout, io.TextIOWrapper):

@@ -25,7 +25,7 @@ _NOT_WRITTEN = (".xlsx", ".xls", ".ods", ".gz", ".zip", ".json")
 
 def refuse_overwriting(output: Path | None, inputs: Sequence[Any]) -> None:
     """`inputs` are paths and globs, tuples of them, and queries."""
-    if output is None or not output.exists():
+    if output is None or not (output := output.expanduser()).exists():
         return
     files = [own.file if isinstance(own, Query) else own for own in inputs]
     if any(output.samefile(path) for own in files for path in paths_of(own)):

@@ -46,9 +46,14 @@ class Profit(Result):
         miss_cost: float,
         population: float | None,
     ) -> None:
-        revenue, cost = _amount(revenue, "revenue"), _amount(cost, "cost")
-        fixed_cost, miss_cost = _amount(fixed_cost, "fixed_cost"), _amount(miss_cost, "miss_cost")
-        population = ranking.n_cases if population is None else _amount(population, "population")
+        revenue, cost = checked_amount(revenue, "revenue"), checked_amount(cost, "cost")
+        fixed_cost, miss_cost = (
+            checked_amount(fixed_cost, "fixed_cost"),
+            checked_amount(miss_cost, "miss_cost"),
+        )
+        population = (
+            ranking.n_cases if population is None else checked_amount(population, "population")
+        )
         missed = ranking.n_positive - ranking.true
         earned = revenue * ranking.true - cost * ranking.selected - miss_cost * missed
         best = first_peak(earned, float(np.abs(earned).max()))
@@ -94,7 +99,7 @@ class Profit(Result):
         return {"positive": self.positive}
 
 
-def _amount(value: Any, name: str) -> float:
+def checked_amount(value: Any, name: str) -> float:
     if not isinstance(value, Real) or not 0 <= float(value) < math.inf:
         raise DataError(f"`{name}` is a finite number that is not negative; got {value!r}.")
     return float(value)

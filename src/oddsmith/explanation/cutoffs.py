@@ -9,7 +9,7 @@ import polars as pl
 from oddsmith import progress
 from oddsmith.encoding.inputs import State
 from oddsmith.errors import DataError
-from oddsmith.evaluation.profits import _amount
+from oddsmith.evaluation.profits import checked_amount
 from oddsmith.evaluation.ranking import Ranking, first_peak
 from oddsmith.evaluation.result import Result
 from oddsmith.model.model import Model
@@ -29,7 +29,7 @@ class Payoffs(NamedTuple):
     false_negative_cost: float
 
     def check(self) -> None:
-        if not sum(_amount(value, name) for name, value in self._asdict().items()):
+        if not sum(checked_amount(value, name) for name, value in self._asdict().items()):
             raise DataError(f"A cutoff needs at least one of {names(self._fields)}.")
 
 

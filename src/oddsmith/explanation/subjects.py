@@ -81,7 +81,7 @@ class Subject:
             typed, present, offsets = scoring.typed, scoring.present, None
         else:
             assert self.scorer is not None
-            offsets, present = self.scorer._offsets(table, offset), self.scorer.needed
+            offsets, present = self.scorer.offsets_of(table, offset), self.scorer.needed
             typed = self.scorer.as_trained(table, present)
         self.reader.each_block(typed, present, consume, len(self.places), offsets, most_rows)
 

@@ -70,7 +70,7 @@ class Scorer(Reader):
                 for position, values in zip(self.order, by_class, strict=True):
                     out[rows, position] = values
 
-        offsets = self._offsets(table, offset)
+        offsets = self.offsets_of(table, offset)
         results = [np.empty((table.n_rows, len(self.order))) for _ in range(n_results)]
         typed = self.as_trained(table, self.needed)
         self.each_block(typed, self.needed, consume, len(self.order), offsets, most_rows)
@@ -79,7 +79,7 @@ class Scorer(Reader):
     def offset_for(self, given: Any) -> Any:
         return self.response.offset if given is None else given
 
-    def _offsets(self, table: Table, offset: Any) -> Floats | None:
+    def offsets_of(self, table: Table, offset: Any) -> Floats | None:
         offset = self.offset_for(offset)
         if offset is None and self.response.has_offset:
             raise DataError("The model was fitted with an offset. Pass `offset=` for these rows.")
