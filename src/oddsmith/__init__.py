@@ -19,6 +19,8 @@ if TYPE_CHECKING:
     from oddsmith.evaluation.drift import stability
     from oddsmith.evaluation.pipeline import evaluate
     from oddsmith.evaluation.validation import cross_validate
+    from oddsmith.explanation.contributions import explain
+    from oddsmith.explanation.points import prediction_calculator, scorecard
     from oddsmith.fitting.paths import PenaltyPath, penalty_path
     from oddsmith.fitting.pipeline import fit
     from oddsmith.loading import load
@@ -60,12 +62,15 @@ __all__ = [
     "SingularMatrixError",
     "cross_validate",
     "evaluate",
+    "explain",
     "fit",
     "load",
     "merge",
     "mine",
     "penalty_path",
+    "prediction_calculator",
     "score",
+    "scorecard",
     "stability",
     "update",
 ]
@@ -87,19 +92,23 @@ _HOMES = {
     "Query": "tables.queries",
     "cross_validate": "evaluation.validation",
     "evaluate": "evaluation.pipeline",
+    "explain": "explanation.contributions",
     "fit": "fitting.pipeline",
     "load": "loading",
     "merge": "merging.combination",
     "mine": "mining.pipeline",
     "penalty_path": "fitting.paths",
+    "prediction_calculator": "explanation.points",
+    "report": "reporting.pipeline",
     "score": "model.frames",
+    "scorecard": "explanation.points",
     "stability": "evaluation.drift",
     "update": "merging.updating",
 }
 
 
 def __getattr__(name: str) -> Any:
-    if name in ("dmx", "inference", "sklearn"):
+    if name in ("dmx", "export", "inference", "sklearn"):
         return import_module(f"oddsmith.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'oddsmith' has no attribute {name!r}")
