@@ -69,7 +69,10 @@ def guide(*points: tuple[float, float]) -> alt.Chart:
     return line.encode(x="x:Q", y="y:Q")
 
 
-def finished(title: str, subtitle: str, *layers: alt.Chart, height: int = HEIGHT) -> Chart:
+def finished(
+    title: str, subtitle: str, *layers: alt.Chart, height: int = HEIGHT, framed: bool = True
+) -> Chart:
     heading = alt.Title(title, subtitle=subtitle, anchor="start", limit=WIDTH + 150)
     chart = alt.layer(*layers).properties(title=heading, width=WIDTH, height=height)
+    chart = chart if framed else chart.configure_view(stroke=None)
     return Chart(title, chart.configure_axis(gridColor="#eeeeee"))

@@ -28,10 +28,18 @@ QUARTILE, REACH = 0.6745, 3.0  # standard deviations
 _LARGEST_LOG = 700.0
 
 
-class _Range(NamedTuple):
+class Range(NamedTuple):
     label: str
     low: float
     high: float
+
+
+class Moves(NamedTuple):
+    """Some values of one input, and the (outputs, values) that each adds to a baseline."""
+
+    attribute: str
+    values: list[str]
+    shifts: Floats
 
 
 def discrimination(
@@ -48,15 +56,23 @@ def discrimination(
         base[:] = logits[1:] - logits[0]
 
     network.reader.each_block(scoring.typed, scoring.present, consume, 2)
-    attributes, values, shifts = [], [], [np.zeros((len(weights), 1))]
-    for layer in neurons_of(network.encoding, weights):
-        if layer.attribute.subject != target.subject and not _is_pinned(layer, scoring):
-            labels, own = _moves(layer)
-            attributes += [layer.column.name] * len(labels)
-            values += labels
-            shifts.append(own)
+    moves = [
+        Moves(layer.column.name, *_moves(layer))
+        for layer in neurons_of(network.encoding, weights)
+        if layer.attribute.subject != target.subject and not _is_pinned(layer, scoring)
+    ]
+    return favours(column, base, moves, first, second, fit.losses[0])
 
-    logs = _log_chances(column, base[:, None] + np.hstack(shifts), fit.losses[0])
+
+def favours(
+    column: Scalar, base: Floats, moves: list[Moves], first: Any, second: Any, variance: float = 0
+) -> pl.DataFrame:
+    """Outputs are the log odds of a target's states against its first, or its z-score. Only a
+    continuous target has a `variance`."""
+    attributes = [own.attribute for own in moves for _ in own.values]
+    values = [value for own in moves for value in own.values]
+    shifts = np.hstack([np.zeros((len(base), 1)), *(own.shifts for own in moves)])
+    logs = _log_chances(column, base[:, None] + shifts, variance)
     one = _index(column, first)
     rest = [k for k in range(len(logs)) if k != one] if second is ... else [_index(column, second)]
     if one in rest or not rest:
@@ -64,7 +80,7 @@ def discrimination(
     both = np.array([logs[one], logsumexp(logs[rest], axis=0)])
     lifts = both[:, 1:] - both[:, :1]
     leanings = lifts[0] - lifts[1]
-    labels = _labels(column)
+    labels = labels_of(column)
     sides = labels[one], labels[rest[0]] if len(rest) == 1 else "(others)"
     frame = pl.DataFrame(
         {
@@ -109,24 +125,24 @@ def _moves(layer: Neurons) -> tuple[list[str], Floats]:
         deviations = np.sqrt(shares * (1 - shares))
         effects = coefficients / np.where(deviations > 0, deviations, np.inf)
         if column.states[-1] is None:
-            return _labels(column)[:-1], effects[:, :-1] - effects[:, -1:]
-        return _labels(column), effects - (effects @ shares)[:, None]
+            return labels_of(column)[:-1], effects[:, :-1] - effects[:, -1:]
+        return labels_of(column), effects - (effects @ shares)[:, None]
     assert column.spread is not None
-    ranges, nulls = _ranges(column), column.spread.null_share
+    ranges, nulls = ranges_of(column), column.spread.null_share
     slopes = coefficients[:, :1] / column.scale
     middles = np.array([(own.low + own.high) / 2 for own in ranges])
     if not column.has_missing:
-        return _labels(column), slopes * (middles - column.centre)
-    return _labels(column), slopes * middles - coefficients[:, 1:] / math.sqrt(nulls * (1 - nulls))
+        return labels_of(column), slopes * (middles - column.centre)
+    return labels_of(column), slopes * middles - coefficients[:, 1:] / math.sqrt(nulls * (1 - nulls))
 
 
-def _ranges(column: NumberInput) -> list[_Range]:
+def ranges_of(column: NumberInput) -> list[Range]:
     """The quartiles of a normal curve, within the values that were seen. A number that has only
     two values, such as a flag, has those."""
     assert column.spread is not None
     low, high = column.spread.low, column.spread.high
     if math.isclose(column.spread.variance, (column.centre - low) * (high - column.centre)):
-        return [_Range(str(plain(value_of(x, column.is_date))), x, x) for x in sorted({low, high})]
+        return [Range(str(plain(value_of(x, column.is_date))), x, x) for x in sorted({low, high})]
     steps = np.array([-REACH, -QUARTILE, 0, QUARTILE, REACH]) * math.sqrt(column.spread.variance)
     edges = np.unique(np.clip(column.centre + steps, low, high)).tolist()
     digits = max(3, 2 - math.floor(math.log10(column.scale)))
@@ -138,16 +154,16 @@ def _ranges(column: NumberInput) -> list[_Range]:
             else f"{edge:.{digits}f}"
         )
 
-    return [_Range(f"{spelt(a)} - {spelt(b)}", a, b) for a, b in pairwise(edges)]
+    return [Range(f"{spelt(a)} - {spelt(b)}", a, b) for a, b in pairwise(edges)]
 
 
 def _borders(column: NumberInput) -> list[float]:
-    return [(below.high + above.low) / 2 for below, above in pairwise(_ranges(column))]
+    return [(below.high + above.low) / 2 for below, above in pairwise(ranges_of(column))]
 
 
-def _labels(column: Scalar) -> list[str]:
+def labels_of(column: Scalar) -> list[str]:
     if isinstance(column, NumberInput):
-        return [own.label for own in _ranges(column)]
+        return [own.label for own in ranges_of(column)]
     return [label(state) for state in column.states]
 
 
@@ -165,7 +181,7 @@ def _log_chances(column: Scalar, outputs: Floats, variance: float) -> Floats:
 
 def _index(column: Scalar, value: Any) -> int:
     """Of a state; or of a bucket or range, from its label or from any value in it."""
-    labels = _labels(column)
+    labels = labels_of(column)
     if isinstance(value, str) and value in labels:
         return labels.index(value)
     if isinstance(column, StateInput) and column.kind == "existence":

@@ -1,0 +1,164 @@
+"""The parts of the page that describe a model, each with its caption."""
+
+import math
+from dataclasses import dataclass, field
+from typing import Any
+
+from oddsmith.evaluation.subjects import MinedTarget
+from oddsmith.model.model import Model
+from oddsmith.notes import counted, listing
+from oddsmith.reporting import charts, curves
+from oddsmith.reporting.drawing import Drawing, drawn
+from oddsmith.reporting.effects import Effect, NumberEffect, StateEffect
+from oddsmith.reporting.ratios import interacting
+from oddsmith.reporting.targets import Target
+from oddsmith.reporting.wording import figure, named, percentage, shortened
+
+
+@dataclass(frozen=True)
+class Figure:
+    heading: str
+    caption: str
+    drawing: Drawing | None = None
+
+
+@dataclass(frozen=True)
+class Section:
+    """Figures that have headings are shown together, or if they are `choices`, one at a time."""
+
+    lead: str
+    figures: list[Figure] = field(default_factory=list)
+    footnote: str = ""
+
+
+def importance(target: Target, is_measured: bool) -> Section:
+    table = target.importance
+    if table.is_empty():
+        return Section("No input moves this model's predictions. It gives every case the same.")
+    first, *others = map(named, table["input"].head(3))
+    lead = f"{first} moves the prediction most"
+    lead += f", followed by {listing(others)}." if others else "."
+    caption = (
+        "How much each input changes the prediction from case to case; the strongest is 100. "
+        "These are associations, and not proof of cause."
+    )
+    caption += _of_how_many(table.height, "strongest")
+    nulls = [own for own in target.ranked if isinstance(own, NumberEffect) and own.null.any()]
+    if nulls and not is_measured and isinstance(target.subject, Model):
+        caption += (
+            f" The effect of a missing {listing((named(own.column.name) for own in nulls), 3)} is "
+            "not counted, since that takes rows to measure."
+        )
+    return Section(lead, [Figure("", caption, drawn(charts.importance_chart(target), is_wide=True))])
+
+
+def odds_ratios(target: Target, most_classes: int) -> Section:
+    if (model := target.model) is None:
+        return Section(f"{named(target.name)} is a number, so it has no odds. See the effects.")
+    reference = model.response.target.reference
+    shown = target.commonest(most_classes)
+    if len(target.classes) > 2:
+        pool = target.commonest(most_classes + 1, whatever_positive=True)
+        shown = [own for own in (pool if reference in shown else shown) if own != reference]
+        shown = shown or [own for own in pool if own != reference]
+    figures = []
+    for position in shown[:most_classes]:
+        if (table := target.odds_ratios(position)).is_empty():
+            continue
+        first, second = (target.classes[own] for own in (position, target.compared(position)))
+        name, change, ratio, *_ = table.row(0)
+        caption = (
+            f"For example, {named(f'{name}: {change}')} multiplies the odds of {named(first)} "
+            f"against {named(second)} by {figure(ratio, 2 + (ratio > 1))}. {_limits(target, model)}"
+            + _of_how_many(table.height, "clearest")
+        )
+        heading = f"{shortened(first, 24)} against {shortened(second, 24)}"
+        chart = charts.odds_ratio_chart(target, position)
+        figures.append(Figure(heading, caption, drawn(chart, is_wide=True)))
+    footnote = _of_classes(target, len(figures) + 1)
+    if both := interacting(model):
+        footnote += (
+            f" {listing(map(named, both), 6)} interact, so no single ratio describes them. See "
+            "their effects, or try the calculator."
+        )
+    lead = "Above 1 raises the odds and below 1 lowers them, all else being equal."
+    return Section(lead if figures else "This model has no odds ratio to show.", figures, footnote)
+
+
+def _limits(target: Target, model: Model) -> str:
+    if isinstance(target.subject, MinedTarget):
+        return "There are no intervals: mining shrinks its estimates and keeps no standard errors."
+    if math.isnan(model.standard_errors.flat[0]):
+        return (
+            "There are no intervals: the lasso, the elastic net and very wide fits shrink their "
+            "estimates and keep no standard errors."
+        )
+    lines = f"Lines are {100 * target.level:g}% intervals; grey ones include 1, or no effect."
+    shrunk = " A penalty pulls the ratios toward 1, so the intervals are only a guide."
+    return lines + shrunk * model.estimate.is_shrunk
+
+
+def effects(target: Target, is_measured: bool) -> Section:
+    shown = target.ranked[: curves.MOST_EFFECTS]
+    if target.model is None:
+        what = f"The estimate of {named(target.name)}"
+    elif target.positive is not None:
+        what = f"The probability of {named(target.classes[target.positive])}"
+    elif len(target.classes) <= curves.MOST_CLASSES:
+        what = "The probability of each class"
+    else:
+        what = f"The probability of each of the {curves.MOST_CLASSES} commonest classes"
+    lead = f"{what} as one input changes, with all the others at their average."
+    figures = [
+        Figure(shortened(own.column.name, 60), _of_effect(own), drawn(curves.effect_chart(target, own)))
+        for own in shown
+    ]
+    remarks = []
+    if len(target.ranked) > len(shown):
+        remarks.append(f"These are the {len(shown)} strongest of {len(target.ranked):,} inputs.")
+    if isinstance(model := target.subject, Model):
+        if not is_measured and any(isinstance(own, NumberEffect) for own in shown):
+            remarks.append("A curve spans 1.5 standard deviations on each side of the average.")
+        if model.response.has_offset:
+            remarks.append("The model's offset is taken as 0.")
+    return Section(lead, figures, " ".join(remarks))
+
+
+def _of_effect(effect: Effect) -> str:
+    if not isinstance(effect, StateEffect):
+        return ""
+    shown, shares = curves.shown_states(effect), effect.column.shares
+    if len(shown) == len(shares):
+        return ""
+    covered = percentage(sum(shares[own] for own in shown))
+    return f"The {len(shown)} commonest of {len(shares):,} values; they cover {covered} of cases."
+
+
+def favours(target: Target, most_classes: int) -> Section:
+    positions: list[Any] = [None] if target.model is None else target.commonest(most_classes)
+    baseline = "the average case"
+    if isinstance(target.subject, MinedTarget):
+        baseline = "a case about which nothing is known"
+    figures = []
+    for position in positions if target.ranked and target.has_sides else ():
+        sides = target.sides(position)
+        first, second = (charts.brief_value(target, None, own) for own in sides)
+        caption = (
+            f"A bar shows how far one value, set on {baseline}, tips the balance. The strongest "
+            "scores 100. A rare value can score high on little evidence."
+        )
+        chart = charts.favour_chart(target, *sides)
+        heading = f"{shortened(first, 24)} against {shortened(second, 24)}"
+        figures.append(Figure(heading, caption, drawn(chart, is_wide=True)))
+    lead = "The values that point most strongly to one outcome or the other."
+    return Section(lead, figures, _of_classes(target, len(figures)))
+
+
+def _of_how_many(whole: int, which: str) -> str:
+    return f" These are the {charts.MOST_ROWS} {which} of {whole:,}." * (whole > charts.MOST_ROWS)
+
+
+def _of_classes(target: Target, shown: int) -> str:
+    if target.positive is not None or shown >= len(target.classes):
+        return ""
+    return f"The list has the commonest of {counted(len(target.classes), 'class', 'classes')}."
