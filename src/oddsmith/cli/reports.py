@@ -53,7 +53,7 @@ def report(
     query
         A SELECT statement. DATA is then an SQLite file or a database's URL.
     column
-        Which target of a mining model. By default, its first four.
+        Which target of a mining model. By default, its first three.
     positive
         The class to set against the rest. Of two, by default the one whose odds are modelled.
     threshold

@@ -46,7 +46,8 @@ class _Curves:
 
     def plot(self, frame: pl.DataFrame, x: str, y: str, *more: str) -> alt.Chart:
         own = frame.select("class", *more, x=x, y=y).drop_nulls().with_row_index("step")
-        colour = alt.Color("class:N", title="Class", sort=None)
+        labels = own["class"].unique(maintain_order=True).to_list()
+        colour = alt.Color("class:N", title="Class", scale={"domain": labels})
         return plot(own).encode(color=alt.value(BLUE) if self.is_one else colour)
 
     def line(self, frame: pl.DataFrame, x: str, y: str, *axes: Any, **style: Any) -> alt.Chart:

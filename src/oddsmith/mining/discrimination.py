@@ -133,7 +133,9 @@ def _moves(layer: Neurons) -> tuple[list[str], Floats]:
     middles = np.array([(own.low + own.high) / 2 for own in ranges])
     if not column.has_missing:
         return labels_of(column), slopes * (middles - column.centre)
-    return labels_of(column), slopes * middles - coefficients[:, 1:] / math.sqrt(nulls * (1 - nulls))
+    return labels_of(column), slopes * middles - coefficients[:, 1:] / math.sqrt(
+        nulls * (1 - nulls)
+    )
 
 
 def ranges_of(column: NumberInput) -> list[Range]:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -129,13 +129,14 @@ class _Form:
         nothing = [0.0] * len(self.intercept)
         if isinstance(column, NumberInput):
             box = self._box(column, entry.origin, entry.origin, is_empty=True)
-            box = replace(box, hint=f"Empty if it is absent. {box.hint}")
             self._add(box, by=[entry.weights, nothing], times=[entry.slope])
             return
         options = {"present": entry.weights}
         if entry.value is not None:
             states = map(label, column.states)
-            options = {own: weights for own, (_, weights) in zip(states, entry.states, strict=False)}
+            options = {
+                own: weights for own, (_, weights) in zip(states, entry.states, strict=False)
+            }
         labels = ["absent", *map(shortened, options)][: self.n_options + 1]
         choice = Choice(column.name, [*range(len(labels))], labels, 0)
         self._add(choice, by=[nothing, *options.values()][: len(labels)])

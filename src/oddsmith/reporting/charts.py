@@ -13,9 +13,9 @@ from oddsmith.evaluation.charts import BLUE, ORANGE, Chart
 from oddsmith.mining.discrimination import ranges_of
 from oddsmith.model.summary import printable
 from oddsmith.notes import quoted
-from oddsmith.reporting.rows import INK, Rows
+from oddsmith.reporting.rows import Rows
 from oddsmith.reporting.targets import Target
-from oddsmith.reporting.wording import amount, figure, shortened
+from oddsmith.reporting.wording import amount, shortened, spelt_ratio
 
 MOST_ROWS = 12
 _FURTHEST_RATIO = 1000.0
@@ -24,7 +24,7 @@ _FURTHEST_RATIO = 1000.0
 def importance_chart(target: Target) -> Chart:
     table = _first_rows(target, target.importance)
     sizes = table["importance"]
-    rows = Rows([shortened(own, 46) for own in table["input"]], [f"{x:.0f}" for x in sizes], (0, 100))
+    rows = Rows(table.select("input").rows(), [f"{x:.0f}" for x in sizes], (0, 100))
     return rows.finished(
         f"What matters most for {quoted(target.name)}",
         "How far each input moves the prediction; the strongest is 100",
@@ -38,20 +38,20 @@ def odds_ratio_chart(target: Target, position: int) -> Chart:
     logs = np.abs(np.log(pl.concat([ratios, lower, upper]).drop_nulls().to_numpy()))
     reach = min(math.exp(min(max(1.08 * logs.max(), 0.25), 100)), _FURTHEST_RATIO)
     figures = [
-        figure(ratio, 2 + (ratio > 1))
-        + ("" if low is None else f" ({figure(low, 2 + (low > 1))} to {figure(high, 2 + (high > 1))})")
+        spelt_ratio(ratio)
+        + ("" if low is None else f" ({spelt_ratio(low)} to {spelt_ratio(high)})")
         for ratio, low, high in zip(ratios, lower, upper, strict=True)
     ]
-    words = [_pair(*own) for own in table.select("input", "change").iter_rows()]
+    words = table.select("input", "change").rows()
     ticks = _ratio_ticks(reach)
-    rows = Rows(words, figures, (1 / reach, reach), type="log", values=ticks, format="~g")
+    rows = Rows(words, figures, (1 / reach, reach), "log", values=ticks, format="~g")
     ratios, lower, upper = (own.clip(1 / reach, reach) for own in (ratios, lower, upper))
     colours = [
         "#7b8794" if low is not None and low < 1 < high else BLUE if ratio > 1 else ORANGE
         for ratio, low, high in zip(ratios, lower, upper, strict=True)
     ]
     colour = alt.Color("colour:N", scale=None)
-    limits = rows.bars(lower.fill_null(ratios), upper.fill_null(ratios), colour=colours)
+    limits = rows.marks(x=lower.fill_null(ratios), x2=upper.fill_null(ratios), colour=colours)
     points = rows.marks(x=ratios, colour=colours).mark_circle(size=75, opacity=1)
     first, second = (target.classes[own] for own in (position, target.compared(position)))
     has_limits = lower.null_count() < len(lower)
@@ -59,8 +59,8 @@ def odds_ratio_chart(target: Target, position: int) -> Chart:
         f"Odds ratios of {quoted(first)} against {quoted(second)}",
         f"With {100 * target.level:g}% limits" if has_limits else "This model has no limits",
         rows.ticks(1.0),
-        limits.mark_rule(strokeWidth=2.5).encode(color=colour),
-        points.encode(color=colour),
+        limits.mark_rule(strokeWidth=2.5).encode(alt.X2("x2:Q"), colour),
+        points.encode(colour),
     )
 
 
@@ -68,9 +68,9 @@ def favour_chart(target: Target, first: str, second: Any) -> Chart:
     table = _first_rows(target, target.favours(first, second).drop_nulls("favors"))
     is_first = table["favors"] == first
     sides = [brief_value(target, None, own) for own in (first, second)]
-    headings = [f"Favors {shortened(side, 22)}" for side in sides]
+    headings = [f"Favors {shortened(side, 60)}" for side in sides]
     words = [
-        _pair(name, brief_value(target, name, value))
+        (name, brief_value(target, name, value))
         for name, value in table.select("attribute", "value").iter_rows()
     ]
     rows = Rows(words, [f"{score:.0f}" for score in table["score"]], (-100, 100))
@@ -80,8 +80,7 @@ def favour_chart(target: Target, first: str, second: Any) -> Chart:
         side=[headings[not own] for own in is_first],
     )
     scale = {"domain": headings, "range": [BLUE, ORANGE]}
-    legend = {"orient": "top", "symbolType": "stroke", "symbolStrokeWidth": 10, "labelColor": INK}
-    colour = alt.Color("side:N", title=None, scale=scale, legend=legend)
+    colour = alt.Color("side:N", title=None, scale=scale, legend={"orient": "top"})
     return rows.finished(
         f"What favors each value of {quoted(target.name)}",
         "The strongest scores 100",
@@ -108,11 +107,6 @@ def _first_rows(target: Target, table: pl.DataFrame) -> pl.DataFrame:
             f"The model of {quoted(target.name)} has nothing to draw in this chart. Choose another."
         )
     return table.head(MOST_ROWS)
-
-
-def _pair(name: str, value: str) -> str:
-    own = shortened(name, max(20, 44 - len(value)))
-    return f"{own}: {shortened(value, 48 - len(own))}"
 
 
 def _ratio_ticks(reach: float) -> list[float]:

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from oddsmith.encoding.inputs import MISSING, NumberInput
-from oddsmith.evaluation.charts import BLUE, GREY, Chart, finished, plot
+from oddsmith.evaluation.charts import BLUE, Chart, finished, plot
 from oddsmith.model.summary import printable
 from oddsmith.native import Floats
 from oddsmith.notes import quoted
@@ -15,10 +15,10 @@ from oddsmith.reporting.effects import Effect, NumberEffect, StateEffect
 from oddsmith.reporting.rows import Rows
 from oddsmith.reporting.spans import is_flag
 from oddsmith.reporting.targets import Target
-from oddsmith.reporting.wording import amount, percentage, shortened
+from oddsmith.reporting.wording import amount, is_year, percentage
 
-MOST_EFFECTS, MOST_STATES, MOST_CLASSES = 6, 6, 6
-_HEIGHT, _DAY = 200, 86_400_000
+MOST_EFFECTS, MOST_STATES, MOST_CLASSES = 6, 8, 6
+_HEIGHT, _DAY = 210, 86_400_000
 
 
 def effect_chart(target: Target, effect: Effect) -> Chart:
@@ -28,23 +28,34 @@ def effect_chart(target: Target, effect: Effect) -> Chart:
     values, predicted = _shown(target, effect)
     if isinstance(effect, NumberEffect) and not is_flag(effect.column):
         layers = _curve(target, effect, values, predicted, across)
+        subtitle = f"{subtitle}. {null_words(target, effect)}"
         return finished(title, subtitle, *layers, height=_HEIGHT)
-    words = [MISSING if own is None else shortened(_whole(own), 38) for own in values]
+    words = [(MISSING if own is None else str(_whole(own)),) for own in values]
     if len(predicted) > 1:
         rows = Rows(words, [""] * len(words), (0, 1), format="%", tickCount=4)
         ends, classes = predicted.cumsum(axis=0), _class_names(target)
         bars = rows.bars(
             (ends - predicted).ravel(),
             ends.ravel(),
-            [*range(len(words))] * len(classes),
+            len(classes),
             label=np.repeat(classes, len(words)),
         )
         return rows.finished(title, subtitle, bars.encode(color=_colour(target)))
-    rows = Rows(words, [spelt(target, own) for own in predicted[0]], across)
+    axis: Any = {} if target.model is None else {"format": "~%", "tickCount": 4}
+    rows = Rows(words, [spelt(target, own) for own in predicted[0]], across, **axis)
     marks = rows.bars(0.0, predicted[0])
     if target.model is None:  # A bar would have to start at zero.
         marks = rows.marks(x=predicted[0]).mark_circle(size=110, opacity=1)
     return rows.finished(title, subtitle, marks.encode(color=alt.value(BLUE)))
+
+
+def null_words(target: Target, effect: NumberEffect) -> str:
+    """What the dashed line of a curve is, if it has one."""
+    if not effect.column.has_missing or is_flag(effect.column):
+        return ""
+    predicted = _shown(target, effect)[1]
+    figure = f", {spelt(target, predicted[0, -1])}" * (len(predicted) == 1)
+    return f"Dashed: where it is missing{figure}."
 
 
 def spelt(target: Target, predicted: float) -> str:
@@ -67,7 +78,9 @@ def _shown(target: Target, effect: Effect) -> tuple[pl.Series, Floats]:
     elif is_flag(effect.column):
         kept = np.flatnonzero(values.is_in([0.0, 1.0]).fill_null(True)).tolist()
         values, predicted = values[kept], predicted[:, kept]
-    return values, predicted if target.model is None else predicted[target.commonest(MOST_CLASSES)]
+    return values, predicted if target.model is None else predicted[
+        sorted(target.shown(MOST_CLASSES))
+    ]
 
 
 def _common_span(target: Target, effect: Effect) -> tuple[float, float]:
@@ -98,26 +111,20 @@ def _curve(
     )
     colour = _colour(target) if len(classes) > 1 else alt.value(BLUE)
     layers = [plot(frame.drop_nulls()).mark_line(strokeWidth=2.5).encode(x, y, color=colour)]
-    if column.has_missing and len(classes) == 1:
-        words = f"If missing: {spelt(target, predicted[0, -1])}"
-        null = plot(frame.tail(1).select("y", text=pl.lit(words)))
-        is_high = predicted[0, -1] > up[0] + 0.9 * (up[1] - up[0])
-        text = null.mark_text(align="right", dy=10 if is_high else -9, color="#52606d", fontSize=12)
-        layers += [
-            null.mark_rule(color=GREY, strokeDash=[4, 4]).encode(y),
-            text.encode(y, x=alt.value("width"), text="text:N"),
-        ]
+    if column.has_missing:
+        nulls = plot(frame.filter(pl.col("x").is_null()))
+        layers.append(nulls.mark_rule(strokeDash=[4, 4]).encode(y, color=colour))
     return layers
 
 
 def _channel(channel: Any, column: Any, span: Any, **axis: Any) -> Any:
     name, axis = "x" if channel is alt.X else "y", {"tickCount": 5, **axis}
     if _is_date(column):
-        scale = {"type": "utc", "domain": [_DAY * own for own in span]}
+        scale: Any = {"type": "utc", "domain": [_DAY * own for own in span]}
         return channel(f"{name}:T", title=None, scale=scale, axis=axis)
     if not isinstance(column, NumberInput):
         axis["format"] = "~%"
-    elif 1000 <= span[0] < span[1] < 10_000:  # Years have no comma.
+    elif is_year(column):
         axis["format"] = "~f"
     scale = {"domain": list(span), "nice": False, "zero": False}
     return channel(f"{name}:Q", title=None, scale=scale, axis=axis)
@@ -130,12 +137,11 @@ def _is_date(column: Any) -> bool:
 def _class_names(target: Target) -> list[str]:
     if target.model is None:
         return [""]
-    return [printable(str(target.classes[own])) for own in target.commonest(MOST_CLASSES)]
+    return [printable(str(target.classes[own])) for own in sorted(target.shown(MOST_CLASSES))]
 
 
 def _colour(target: Target) -> alt.Color:
-    legend = {"symbolType": "stroke", "symbolStrokeWidth": 4}
-    return alt.Color("label:N", title=None, scale={"domain": _class_names(target)}, legend=legend)
+    return alt.Color("label:N", title=None, scale={"domain": _class_names(target)})
 
 
 def _whole(value: Any) -> Any:

@@ -17,12 +17,12 @@ class Findings:
     model: Model | MiningModel
     title: str | None
     targets: list[Target]
-    #: By target. Without data there are none, and no origin.
+    #: By target. Without data there are none.
     evaluations: dict[str, Evaluation]
-    origin: Origin | None
+    origin: Origin
     stakes: Stakes | None
     #: On what the report leaves out.
-    remarks: list[str]
+    omissions: list[str]
 
     def profit(self, result: ClassEvaluation) -> tuple[Stakes, Profit]:
         stakes = self.stakes or example_stakes(result)

@@ -11,12 +11,13 @@ from oddsmith.evaluation.classes import ClassEvaluation
 from oddsmith.evaluation.numbers import NumberEvaluation
 from oddsmith.evaluation.pipeline import Evaluation
 from oddsmith.model.summary import spelt_count
-from oddsmith.reporting.drawing import drawn
+from oddsmith.reporting.drawing import Easel
 from oddsmith.reporting.findings import Findings
 from oddsmith.reporting.sections import Figure
 from oddsmith.reporting.wording import figure, named, percentage, shortened
 
 _HEIGHT, _WIDEST_MATRIX, _MOST_LISTED, _SHADES = 230, 6, 30, 5
+_MATRIX_LETTERS = 26
 
 
 class Tile(NamedTuple):
@@ -33,6 +34,8 @@ class Cell(NamedTuple):
 
 class Matrix(NamedTuple):
     labels: list[str]
+    #: Of the columns. Where the labels are too long for that, both are numbered.
+    headings: list[str]
     #: By predicted class, and then by actual class.
     cells: list[list[Cell]]
     caption: str
@@ -47,23 +50,23 @@ class Measures:
     by_class: list[list[str]] | None = None
 
 
-def measures_of(findings: Findings, result: Evaluation) -> Measures:
+def measures_of(easel: Easel, findings: Findings, result: Evaluation) -> Measures:
     if isinstance(result, NumberEvaluation):
-        return _of_numbers(result)
-    figures = [] if math.isnan(result.auc) else _rankings(result)
+        return _of_numbers(easel, result)
+    figures = [] if math.isnan(result.auc) else _rankings(easel, result)
     caption = (
         "Cases are grouped by their predicted probability. Points near the dashed line mean that "
         f"it can be taken at face value. Bars are {100 * result.level:g}% intervals."
     )
-    figures.append(_figure(result, "calibration", "Calibration", caption))
+    figures.append(_figure(easel, result, "calibration", "Calibration", caption))
     if not math.isnan(result.auc):
-        figures.append(_profit(findings, result))
+        figures.append(_profit(easel, findings, result))
     by_class = _by_class(result) if len(result.classes) > 2 else None
     return Measures(_tiles(result), figures, _matrix(result), by_class)
 
 
-def _figure(result: Evaluation, kind: str, heading: str, caption: str) -> Figure:
-    return Figure(heading, caption, drawn(result.chart(kind), height=_HEIGHT))
+def _figure(easel: Easel, result: Evaluation, kind: str, heading: str, caption: str) -> Figure:
+    return Figure(heading, caption, easel.draw(result.chart(kind), height=_HEIGHT))
 
 
 def _tiles(result: ClassEvaluation) -> list[Tile]:
@@ -92,7 +95,7 @@ def _tiles(result: ClassEvaluation) -> list[Tile]:
     ]
 
 
-def _rankings(result: ClassEvaluation) -> list[Figure]:
+def _rankings(easel: Easel, result: ClassEvaluation) -> list[Figure]:
     roc = "The further a curve bows above the dashed line, the better the model ranks the cases."
     lift = "How many times commoner a class is among its likeliest cases than among all."
     gains = "How much of a class is reached by taking its likeliest cases first."
@@ -111,13 +114,13 @@ def _rankings(result: ClassEvaluation) -> list[Figure]:
     elif sum(map(bool, result.class_totals.values())) > MOST_CLASSES:
         roc += f" These charts have the {MOST_CLASSES} commonest classes."
     return [
-        _figure(result, "roc", "ROC curve", roc),
-        _figure(result, "gains", "Gains", gains),
-        _figure(result, "lift", "Lift", lift),
+        _figure(easel, result, "roc", "ROC curve", roc),
+        _figure(easel, result, "gains", "Gains", gains),
+        _figure(easel, result, "lift", "Lift", lift),
     ]
 
 
-def _profit(findings: Findings, result: ClassEvaluation) -> Figure:
+def _profit(easel: Easel, findings: Findings, result: ClassEvaluation) -> Figure:
     if result.positive is None:
         result = result.for_class(max(result.class_totals, key=result.class_totals.__getitem__))
     stakes, profit = findings.profit(result)
@@ -133,12 +136,12 @@ def _profit(findings: Findings, result: ClassEvaluation) -> Figure:
     else:
         caption += "it is best to act on no case."
     heading = "Profit, as an example" if stakes.is_example else "Profit"
-    return Figure(heading, caption, drawn(profit.chart(), height=_HEIGHT))
+    return Figure(heading, caption, easel.draw(profit.chart(), height=_HEIGHT))
 
 
 def _matrix(result: ClassEvaluation) -> Matrix:
     counts = result.classification_matrix()[:, 1:].to_numpy()
-    labels = [shortened(own, 18) for own in result.classes]
+    labels = [shortened(own, 36) for own in result.classes]
     rule = "Each case is given its likeliest class."
     if result.threshold is not None:
         rule = f"{named(result.positive)} is predicted above {percentage(result.threshold)}."
@@ -149,7 +152,7 @@ def _matrix(result: ClassEvaluation) -> Matrix:
         groups = np.eye(len(labels))[kept]
         groups = np.vstack([groups, 1 - groups.sum(axis=0)])
         caption += f" The {len(labels) - len(kept):,} rarer classes are put together."
-        counts, labels = groups @ counts @ groups.T, [*(labels[own] for own in kept), "Others"]
+        counts, labels = groups @ counts @ groups.T, [*(labels[own] for own in kept), "Rest"]
     shades = np.ceil(_SHADES * counts / np.maximum(counts.sum(axis=0), 1e-300) - 0.1).astype(int)
     if is_cut:
         shades[-1, -1] = 0  # It has right and wrong predictions alike.
@@ -158,7 +161,11 @@ def _matrix(result: ClassEvaluation) -> Matrix:
         [Cell(spelt(count), max(0, int(shades[i, j])), i == j) for j, count in enumerate(row)]
         for i, row in enumerate(counts.tolist())
     ]
-    return Matrix(labels, cells, caption)
+    headings = labels
+    if max(map(len, labels)) * len(labels) > _MATRIX_LETTERS:
+        headings = [f"({number})" for number in range(1, len(labels) + 1)]
+        labels = list(map("{} {}".format, labels, headings))
+    return Matrix(labels, headings, cells, caption)
 
 
 def _compact(count: float) -> str:
@@ -171,24 +178,26 @@ def _by_class(result: ClassEvaluation) -> list[list[str]]:
     table = result.by_class().sort("cases", descending=True, maintain_order=True)
     rows = [["Class", "Cases", "AUC", "Precision", "Recall"]]
     for own in table.head(_MOST_LISTED).iter_rows(named=True):
-        shares = ("-" if own[name] is None else percentage(own[name]) for name in ("precision", "recall"))
+        shares = (
+            "-" if own[name] is None else percentage(own[name]) for name in ("precision", "recall")
+        )
         auc = "-" if own["auc"] is None else f"{own['auc']:.3f}"
         rows.append([shortened(own["class"]), spelt_count(own["cases"]), auc, *shares])
     more = table.height - _MOST_LISTED
     return rows + [[f"and {more:,} more", "", "", "", ""]] * (more > 0)
 
 
-def _of_numbers(result: NumberEvaluation) -> Measures:
+def _of_numbers(easel: Easel, result: NumberEvaluation) -> Measures:
     tiles = [
         Tile("R²", figure(result.r2), "The share of the variation that the model accounts for."),
         Tile("Mean absolute error", figure(result.mae), "How far off an estimate is, on average."),
         Tile("Root mean square error", figure(result.rmse), "Large misses count for more in this."),
         Tile("Cases", spelt_count(result.n_cases), f"With a value of {named(result.target)}."),
     ]
-    scatter = "A dot counts the cases near it. On the dashed line the estimate is exact."
+    scatter = "A larger dot stands for more cases. On the dashed line the estimate is exact."
     errors = "A bend or a fan in the dots shows a pattern that the model misses."
     figures = [
-        _figure(result, "scatter", "Predicted against actual", scatter),
-        _figure(result, "errors", "Errors", errors),
+        _figure(easel, result, "scatter", "Predicted against actual", scatter),
+        _figure(easel, result, "errors", "Errors", errors),
     ]
     return Measures(tiles, figures)

@@ -11,7 +11,7 @@ from oddsmith.evaluation.subjects import MinedTarget
 from oddsmith.reporting.targets import Target
 
 Stated: TypeAlias = Literal["training", "new"]
-Origin: TypeAlias = Literal["recognised", "training", "new", "unknown"]
+Origin: TypeAlias = Literal["recognised", "training", "new", "unknown", "none"]
 
 _FLATTERS = "A model does better on rows that it has seen, so expect less of it on new ones."
 #: A heading, and what it means for the measures.
@@ -26,6 +26,11 @@ WORDING: dict[Origin, tuple[str, str]] = {
         "Not known to be new rows",
         "These rows were not recognised as the training table, but a model keeps no rows, so it "
         "cannot tell whether it saw some of them. If it did, the measures flatter it.",
+    ),
+    "none": (
+        "Not measured",
+        "This report was made without rows, so it tells what the model has learned, and not how "
+        "well it predicts.",
     ),
 }
 

@@ -17,16 +17,16 @@ from oddsmith.notes import counted, listing
 from oddsmith.partitions import single_threaded_blas
 from oddsmith.reporting import sections
 from oddsmith.reporting.calculator import MOST_WEIGHTS, calculator_of
+from oddsmith.reporting.drawing import Easel
 from oddsmith.reporting.fields import Choice
 from oddsmith.reporting.findings import Findings
 from oddsmith.reporting.measures import measures_of
-from oddsmith.reporting.origins import WORDING
+from oddsmith.reporting.remarks import remarks_of
 from oddsmith.reporting.targets import Target
 from oddsmith.reporting.wording import named, percentage, shortened
 
 #: In all: the classes that have their own odds ratios and favours, and the listed coefficients.
 _MOST_CLASSES, _MOST_COEFFICIENTS = 6, 1000
-_MOST_NOTES = 100
 
 
 def page_of(findings: Findings) -> str:
@@ -44,17 +44,17 @@ def page_of(findings: Findings) -> str:
     # Altair checks each piece of a chart against its schema, which takes longer than drawing it.
     with debug_mode(False), single_threaded_blas:
         parts = [_part(findings, target) for target in findings.targets]
-    targets = listing(named(own.name) for own in findings.targets)
+    targets = listing(dict.fromkeys(named(own.source) for own in findings.targets))
     return environment.from_string(_asset("page.html")).render(
         policy=Markup(policy),
         style=Markup(style),
         script=Markup(script),
         version=oddsmith.__version__,
-        title=findings.title or f"What predicts {targets}",
+        title=findings.title
+        or f"What predicts {named(parts[0]['name']) if len(parts) == 1 else targets}",
         description=_description(findings),
         origin=findings.origin,
-        origin_words=WORDING[findings.origin] if findings.origin else None,
-        notes=_notes(findings),
+        remarks=remarks_of(findings),
         parts=parts,
         details=_details(findings),
     )
@@ -70,14 +70,14 @@ def _digest(text: str) -> str:
 
 def _part(findings: Findings, target: Target) -> dict[str, Any]:
     result, n_targets = findings.evaluations.get(target.name), len(findings.targets)
-    most_classes = max(2, _MOST_CLASSES // n_targets)
+    most_classes, easel = _MOST_CLASSES // n_targets, Easel()
     return {
         "name": target.name,
-        "importance": sections.importance(target, result is not None),
-        "odds": sections.odds_ratios(target, most_classes),
-        "effects": sections.effects(target, result is not None),
-        "favours": sections.favours(target, most_classes),
-        "measures": result and measures_of(findings, result),
+        "importance": sections.importance(easel, target, result is not None),
+        "odds": sections.odds_ratios(easel, target, most_classes),
+        "effects": sections.effects(easel, target, result is not None),
+        "favours": sections.favours(easel, target, most_classes),
+        "measures": result and measures_of(easel, findings, result),
         "calculator": calculator_of(findings.model, target, MOST_WEIGHTS // n_targets),
     }
 
@@ -99,16 +99,6 @@ def _description(findings: Findings) -> str:
         f"{sentence} It gives the probability that {named(target.name)} is {named(positive)}, as "
         f"it was for {percentage(share)} of the cases in training."
     )
-
-
-def _notes(findings: Findings) -> list[str]:
-    notes = list(map(str, findings.model.notes))
-    measuring = (own for result in findings.evaluations.values() for own in result.notes)
-    notes += [f"In measuring: {own}" for own in measuring if str(own) not in notes]
-    notes = list(dict.fromkeys(notes))
-    if len(notes) > _MOST_NOTES:
-        notes[_MOST_NOTES:] = [f"The model's summary has {len(notes) - _MOST_NOTES:,} more notes."]
-    return [*notes, *findings.remarks]
 
 
 def _details(findings: Findings) -> dict[str, Any]:

@@ -20,7 +20,7 @@ from oddsmith.reporting.spans import measured_spreads
 from oddsmith.reporting.stakes import given_stakes
 from oddsmith.reporting.targets import Target
 
-MOST_TARGETS = 4
+MOST_TARGETS = 3
 
 
 def report(
@@ -57,21 +57,21 @@ def report(
         For the profit chart: what each positive case that is acted on brings, and what acting on
         any case costs. Without them the chart is marked as an example.
     target, weights, offset, column, positive, threshold, level
-        As in `evaluate`. Without `column`, a mining model's first four targets are reported.
+        As in `evaluate`. Without `column`, a mining model's first three targets are reported.
     """
     inputs = [] if data is None else files_of(data)
     if path is not None:
         check_destination(path, inputs)
     check_stated(rows, data is not None)
     normal_quantile(level)
-    stakes, remarks = given_stakes(revenue, cost), list[str]()
+    stakes, omissions = given_stakes(revenue, cost), list[str]()
     options = {"target": target, "weights": weights, "offset": offset, "threshold": threshold}
     given = [name for name, own in (options | {"revenue": revenue}).items() if own is not None]
     if data is None and given:
         raise DataError(f"`{given[0]}` is for measuring, which needs rows. Pass `data` too.")
     if isinstance(model, MiningModel) and column is None and isinstance(target, str):
         column = target if target in model else None
-    columns = _columns(model, column, remarks)
+    columns = _columns(model, column, omissions)
     if len(columns) > 1 and any(own is not None for own in (target, positive, threshold, revenue)):
         raise DataError(
             f"The model predicts {names(columns)}, and `target`, `positive`, `threshold` and "
@@ -89,7 +89,7 @@ def report(
             if len(results) == len(columns) - 1 and not any(results):
                 raise
             results.append(None)
-            remarks.append(f"The rows lack {quoted(own)}, so it is not measured.")
+            omissions.append(f"The rows lack {quoted(own)}, so it is not measured.")
     spreads = measured_spreads(model, data) if results and isinstance(model, Model) else {}
     with single_threaded_blas:
         targets = [Target(own, positive, level, spreads) for own in subjects]
@@ -99,21 +99,21 @@ def report(
             "`cost` out."
         )
     measured = [(own, result) for own, result in zip(targets, results, strict=False) if result]
-    origin = origin_of(measured, rows) if measured else None
+    origin = origin_of(measured, rows) if measured else "none"
     evaluations = {own.name: result for own, result in measured}
-    made = Report(Findings(model, title, targets, evaluations, origin, stakes, remarks), inputs)
+    made = Report(Findings(model, title, targets, evaluations, origin, stakes, omissions), inputs)
     if path is not None:
         made.save(path)
     return made
 
 
-def _columns(model: Any, column: str | None, remarks: list[str]) -> list[str | None]:
+def _columns(model: Any, column: str | None, omissions: list[str]) -> list[str | None]:
     """A mining model's plain columns come first, and then the commonest keys."""
     if column is not None or not isinstance(model, MiningModel):
         return [column]
     usable = sorted(filter(_varies, model.network.kept_targets), key=_precedence)
     if more := [own.name for own in usable[MOST_TARGETS:]]:
-        remarks.append(
+        omissions.append(
             f"This report leaves out {counted(len(more), 'further target')}: {names(more, 5)}. "
             "Any target can have a report of its own."
         )

@@ -134,4 +134,6 @@ def _sides(target: Target, first: Any, second: Any) -> tuple[str, Any]:
             f"{quoted(target.name)} is continuous, so its highest range is set against its "
             "lowest. For other ranges, use the mining model's `discrimination`."
         )
-    return target.sides(_class_of(target, first), None if second is None else target.position(second))
+    return target.sides(
+        _class_of(target, first), None if second is None else target.position(second)
+    )

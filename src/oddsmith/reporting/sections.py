@@ -6,13 +6,13 @@ from typing import Any
 
 from oddsmith.evaluation.subjects import MinedTarget
 from oddsmith.model.model import Model
-from oddsmith.notes import counted, listing
+from oddsmith.notes import listing
 from oddsmith.reporting import charts, curves
-from oddsmith.reporting.drawing import Drawing, drawn
-from oddsmith.reporting.effects import Effect, NumberEffect, StateEffect
+from oddsmith.reporting.drawing import Drawing, Easel
+from oddsmith.reporting.effects import Effect, NumberEffect
 from oddsmith.reporting.ratios import interacting
 from oddsmith.reporting.targets import Target
-from oddsmith.reporting.wording import figure, named, percentage, shortened
+from oddsmith.reporting.wording import named, percentage, shortened, spelt_ratio
 
 
 @dataclass(frozen=True)
@@ -24,14 +24,12 @@ class Figure:
 
 @dataclass(frozen=True)
 class Section:
-    """Figures that have headings are shown together, or if they are `choices`, one at a time."""
-
     lead: str
     figures: list[Figure] = field(default_factory=list)
     footnote: str = ""
 
 
-def importance(target: Target, is_measured: bool) -> Section:
+def importance(easel: Easel, target: Target, is_measured: bool) -> Section:
     table = target.importance
     if table.is_empty():
         return Section("No input moves this model's predictions. It gives every case the same.")
@@ -49,18 +47,18 @@ def importance(target: Target, is_measured: bool) -> Section:
             f" The effect of a missing {listing((named(own.column.name) for own in nulls), 3)} is "
             "not counted, since that takes rows to measure."
         )
-    return Section(lead, [Figure("", caption, drawn(charts.importance_chart(target), is_wide=True))])
+    return Section(
+        lead, [Figure("", caption, easel.draw(charts.importance_chart(target), is_wide=True))]
+    )
 
 
-def odds_ratios(target: Target, most_classes: int) -> Section:
+def odds_ratios(easel: Easel, target: Target, most_classes: int) -> Section:
     if (model := target.model) is None:
-        return Section(f"{named(target.name)} is a number, so it has no odds. See the effects.")
+        return Section(f"{named(target.name)} is a number, so it has no odds ratios.")
     reference = model.response.target.reference
-    shown = target.commonest(most_classes)
-    if len(target.classes) > 2:
-        pool = target.commonest(most_classes + 1, whatever_positive=True)
-        shown = [own for own in (pool if reference in shown else shown) if own != reference]
-        shown = shown or [own for own in pool if own != reference]
+    shown = target.shown(1)
+    if len(target.classes) > 2 and target.positive in (None, reference):
+        shown = [own for own in target.commonest() if own != reference]
     figures = []
     for position in shown[:most_classes]:
         if (table := target.odds_ratios(position)).is_empty():
@@ -69,12 +67,11 @@ def odds_ratios(target: Target, most_classes: int) -> Section:
         name, change, ratio, *_ = table.row(0)
         caption = (
             f"For example, {named(f'{name}: {change}')} multiplies the odds of {named(first)} "
-            f"against {named(second)} by {figure(ratio, 2 + (ratio > 1))}. {_limits(target, model)}"
+            f"against {named(second)} by {spelt_ratio(ratio)}. {_limits(target, model)}"
             + _of_how_many(table.height, "clearest")
         )
-        heading = f"{shortened(first, 24)} against {shortened(second, 24)}"
         chart = charts.odds_ratio_chart(target, position)
-        figures.append(Figure(heading, caption, drawn(chart, is_wide=True)))
+        figures.append(Figure(shortened(first), caption, easel.draw(chart, is_wide=True)))
     footnote = _of_classes(target, len(figures) + 1)
     if both := interacting(model):
         footnote += (
@@ -82,6 +79,8 @@ def odds_ratios(target: Target, most_classes: int) -> Section:
             "their effects, or try the calculator."
         )
     lead = "Above 1 raises the odds and below 1 lowers them, all else being equal."
+    if len(target.classes) > 2:
+        lead += f" A class's odds are against {named(target.classes[reference])}."
     return Section(lead if figures else "This model has no odds ratio to show.", figures, footnote)
 
 
@@ -98,7 +97,7 @@ def _limits(target: Target, model: Model) -> str:
     return lines + shrunk * model.estimate.is_shrunk
 
 
-def effects(target: Target, is_measured: bool) -> Section:
+def effects(easel: Easel, target: Target, is_measured: bool) -> Section:
     shown = target.ranked[: curves.MOST_EFFECTS]
     if target.model is None:
         what = f"The estimate of {named(target.name)}"
@@ -110,7 +109,11 @@ def effects(target: Target, is_measured: bool) -> Section:
         what = f"The probability of each of the {curves.MOST_CLASSES} commonest classes"
     lead = f"{what} as one input changes, with all the others at their average."
     figures = [
-        Figure(shortened(own.column.name, 60), _of_effect(own), drawn(curves.effect_chart(target, own)))
+        Figure(
+            shortened(own.column.name, 60),
+            _of_effect(target, own),
+            easel.draw(curves.effect_chart(target, own)),
+        )
         for own in shown
     ]
     remarks = []
@@ -124,9 +127,9 @@ def effects(target: Target, is_measured: bool) -> Section:
     return Section(lead, figures, " ".join(remarks))
 
 
-def _of_effect(effect: Effect) -> str:
-    if not isinstance(effect, StateEffect):
-        return ""
+def _of_effect(target: Target, effect: Effect) -> str:
+    if isinstance(effect, NumberEffect):
+        return curves.null_words(target, effect)
     shown, shares = curves.shown_states(effect), effect.column.shares
     if len(shown) == len(shares):
         return ""
@@ -134,22 +137,20 @@ def _of_effect(effect: Effect) -> str:
     return f"The {len(shown)} commonest of {len(shares):,} values; they cover {covered} of cases."
 
 
-def favours(target: Target, most_classes: int) -> Section:
-    positions: list[Any] = [None] if target.model is None else target.commonest(most_classes)
+def favours(easel: Easel, target: Target, most_classes: int) -> Section:
+    positions: list[Any] = [None] if target.model is None else target.shown(most_classes)
     baseline = "the average case"
     if isinstance(target.subject, MinedTarget):
         baseline = "a case about which nothing is known"
     figures = []
     for position in positions if target.ranked and target.has_sides else ():
         sides = target.sides(position)
-        first, second = (charts.brief_value(target, None, own) for own in sides)
         caption = (
-            f"A bar shows how far one value, set on {baseline}, tips the balance. The strongest "
-            "scores 100. A rare value can score high on little evidence."
+            f"Each bar starts from {baseline}, and shows how far one value tips the balance. The "
+            "strongest scores 100. A rare value can score high on little evidence."
         )
         chart = charts.favour_chart(target, *sides)
-        heading = f"{shortened(first, 24)} against {shortened(second, 24)}"
-        figures.append(Figure(heading, caption, drawn(chart, is_wide=True)))
+        figures.append(Figure(shortened(sides[0]), caption, easel.draw(chart, is_wide=True)))
     lead = "The values that point most strongly to one outcome or the other."
     return Section(lead, figures, _of_classes(target, len(figures)))
 
@@ -159,6 +160,6 @@ def _of_how_many(whole: int, which: str) -> str:
 
 
 def _of_classes(target: Target, shown: int) -> str:
-    if target.positive is not None or shown >= len(target.classes):
+    if target.positive is not None or not 1 < shown < len(target.classes):
         return ""
-    return f"The list has the commonest of {counted(len(target.classes), 'class', 'classes')}."
+    return f"Only the commonest of the {len(target.classes):,} classes are listed."

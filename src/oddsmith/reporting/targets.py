@@ -24,6 +24,8 @@ CURVE_POINTS = 41
 
 
 class Target:
+    #: The column that it is, or the nested table that it is a key of.
+    source: str
     #: None for a continuous target, as are the shares.
     model: Model | None = None
     shares: Floats | None = None
@@ -41,12 +43,13 @@ class Target:
         self.column: Scalar
         if isinstance(subject, Model):
             self.column, self.model = subject.response.target, subject
-            self.encoding = subject.encoding
+            self.encoding, self.source = subject.encoding, self.column.name
             logits = np.vstack([np.zeros(subject.scorer.weights.shape[1]), subject.scorer.weights])
             logits = logits[np.argsort(subject.response.solver_order)]
             self.effects = Effects(self.encoding, logits[1:] - logits[0], measured)
         else:
             self.column, self.encoding = subject.column, subject.network.encoding
+            self.source = subject.target.column.name
             self.effects = Effects(self.encoding, subject.weights, {})
             if subject.classes is not None:
                 self.model = model_of(subject.network, subject.target)
@@ -67,12 +70,14 @@ class Target:
             )
         return position_of(value, self.classes, self.name)
 
-    def commonest(self, most: int, whatever_positive: bool = False) -> list[int]:
-        """The positions of the classes to show, in their own order."""
-        if self.positive is not None and not whatever_positive:
-            return [self.positive]
+    def commonest(self) -> list[int]:
+        """The positions of the classes, from the commonest down."""
         assert self.shares is not None
-        return sorted(np.argsort(-self.shares, kind="stable")[:most].tolist())
+        return np.argsort(-self.shares, kind="stable").tolist()
+
+    def shown(self, most: int) -> list[int]:
+        """The positive class, or else the commonest."""
+        return self.commonest()[:most] if self.positive is None else [self.positive]
 
     def predicted(self, shifts: Floats) -> Floats:
         """Where the average case is moved by these: (classes, cases) of probabilities, or

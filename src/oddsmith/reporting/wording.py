@@ -36,11 +36,20 @@ def figure(value: float, digits: int = 3) -> str:
     return f"{value:,.{max(0, digits - 1 - math.floor(math.log10(abs(value))))}f}"
 
 
+def spelt_ratio(value: float) -> str:
+    return figure(value, 3 if value > 1 else 2)
+
+
+def is_year(column: NumberInput) -> bool:
+    """Or enough like one that a comma would look wrong."""
+    return 1800 < column.centre < 2200 and column.scale < 100
+
+
 def amount(value: float, column: NumberInput) -> str:
     """A value of a column, as finely as its spread calls for."""
     if column.is_date:
         moment = value_of(value, True)
         return f"{moment:%Y-%m-%d}" if column.scale > 3 else f"{moment:%Y-%m-%d %H:%M}"
     digits = digits_for(3 * column.scale)
-    is_year = 1000 <= value < 10_000
-    return f"{round(value, digits) + 0.0:{'' if is_year else ','}.{max(0, digits)}f}"
+    commas = "" if is_year(column) else ","
+    return f"{round(value, digits) + 0.0:{commas}.{max(0, digits)}f}"
