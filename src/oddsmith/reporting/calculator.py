@@ -81,7 +81,7 @@ class _Form:
             "positive": self.target.positive,
         }
         if isinstance(column, NumberInput):
-            digits = min(20, max(0, digits_for(column.scale)))
+            digits = min(20, max(0, digits_for(column.scale) + (not column.is_date)))
             program |= {"isDate": column.is_date, "digits": digits}
         if self.n_hidden:
             remarks.append(

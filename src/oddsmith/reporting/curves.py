@@ -60,7 +60,9 @@ def null_words(target: Target, effect: NumberEffect) -> str:
 
 def spelt(target: Target, predicted: float) -> str:
     column = target.column
-    return amount(predicted, column) if isinstance(column, NumberInput) else percentage(predicted)
+    return (
+        amount(predicted, column, 1) if isinstance(column, NumberInput) else percentage(predicted)
+    )
 
 
 def shown_states(effect: StateEffect) -> list[int]:

@@ -76,7 +76,7 @@ class Easel:
                 continue
             labels = scale["domain"]
             legend = dict(zip(labels, scale.get("range") or self._of(labels), strict=True))
-            channel["scale"] = {"domain": labels, "range": list(legend.values())}
+            channel |= {"legend": None, "scale": {"domain": labels, "range": [*legend.values()]}}
         return legend
 
     def _of(self, labels: list[str]) -> list[str]:

@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+import re
 from importlib.resources import files
 from typing import Any
 
@@ -35,6 +36,7 @@ def page_of(findings: Findings) -> str:
     )
     environment.tests["choice"] = lambda field: isinstance(field, Choice)
     environment.filters |= {"shortened": shortened, "printable": printable}
+    environment.filters["split_at_code"] = re.compile(r"(?<= )`([a-z_]+=?)`").split
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     style, script = _asset("page.css"), _asset("calculator.js") + _asset("page.js")
     policy = (
@@ -96,8 +98,8 @@ def _description(findings: Findings) -> str:
         return f"{sentence} It tells apart {len(target.classes):,} classes."
     positive, share = target.classes[target.positive], target.shares[target.positive]
     return (
-        f"{sentence} It gives the probability that {named(target.name)} is {named(positive)}, as "
-        f"it was for {percentage(share)} of the cases in training."
+        f"{sentence} It gives the probability of {named(positive)}, which was the outcome of "
+        f"{percentage(share)} of those cases."
     )
 
 

@@ -45,11 +45,11 @@ def is_year(column: NumberInput) -> bool:
     return 1800 < column.centre < 2200 and column.scale < 100
 
 
-def amount(value: float, column: NumberInput) -> str:
+def amount(value: float, column: NumberInput, more_digits: int = 0) -> str:
     """A value of a column, as finely as its spread calls for."""
     if column.is_date:
         moment = value_of(value, True)
         return f"{moment:%Y-%m-%d}" if column.scale > 3 else f"{moment:%Y-%m-%d %H:%M}"
-    digits = digits_for(3 * column.scale)
+    digits = digits_for(column.scale) + more_digits
     commas = "" if is_year(column) else ","
     return f"{round(value, digits) + 0.0:{commas}.{max(0, digits)}f}"
