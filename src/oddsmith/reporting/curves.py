@@ -15,7 +15,7 @@ from oddsmith.reporting.effects import Effect, NumberEffect, StateEffect
 from oddsmith.reporting.rows import Rows
 from oddsmith.reporting.spans import is_flag
 from oddsmith.reporting.targets import Target
-from oddsmith.reporting.wording import amount, is_year, percentage
+from oddsmith.reporting.wording import amount, is_extreme, is_year, named, percentage
 
 MOST_EFFECTS, MOST_STATES, MOST_CLASSES = 6, 8, 6
 _HEIGHT, _DAY = 210, 86_400_000
@@ -23,7 +23,9 @@ _HEIGHT, _DAY = 210, 86_400_000
 
 def effect_chart(target: Target, effect: Effect) -> Chart:
     title = f"Effect of {quoted(effect.column.name)} on {quoted(target.name)}"
-    subtitle = "With the other inputs at their average"
+    subtitle = f"{what_is_drawn(target)}, for the average case"
+    if isinstance(effect, StateEffect) and len(shown_states(effect)) < len(effect.column.states):
+        subtitle += ". The commonest values"
     across = _common_span(target, effect)
     values, predicted = _shown(target, effect)
     if isinstance(effect, NumberEffect) and not is_flag(effect.column):
@@ -47,6 +49,16 @@ def effect_chart(target: Target, effect: Effect) -> Chart:
     if target.model is None:  # A bar would have to start at zero.
         marks = rows.marks(x=predicted[0]).mark_circle(size=110, opacity=1)
     return rows.finished(title, subtitle, marks.encode(color=alt.value(BLUE)))
+
+
+def what_is_drawn(target: Target) -> str:
+    if target.model is None:
+        return f"The estimate of {named(target.name)}"
+    if target.positive is not None:
+        return f"The probability of {named(target.classes[target.positive])}"
+    if len(target.classes) <= MOST_CLASSES:
+        return "The probability of each class"
+    return f"The probability of each of the {MOST_CLASSES} commonest classes"
 
 
 def null_words(target: Target, effect: NumberEffect) -> str:
@@ -123,11 +135,15 @@ def _channel(channel: Any, column: Any, span: Any, **axis: Any) -> Any:
     name, axis = "x" if channel is alt.X else "y", {"tickCount": 5, **axis}
     if _is_date(column):
         scale: Any = {"type": "utc", "domain": [_DAY * own for own in span]}
-        return channel(f"{name}:T", title=None, scale=scale, axis=axis)
+        days = span[1] - span[0]
+        spelling = "%b %Y" if days > 200 else "%Y-%m-%d" if days > 6 else "%d %b %H:%M"
+        return channel(f"{name}:T", title=None, scale=scale, axis=axis | {"format": spelling})
     if not isinstance(column, NumberInput):
         axis["format"] = "~%"
     elif is_year(column):
         axis["format"] = "~f"
+    elif is_extreme(column):
+        axis["format"] = "~g"
     scale = {"domain": list(span), "nice": False, "zero": False}
     return channel(f"{name}:Q", title=None, scale=scale, axis=axis)
 

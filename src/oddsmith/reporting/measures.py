@@ -146,6 +146,10 @@ def _matrix(result: ClassEvaluation) -> Matrix:
     if result.threshold is not None:
         rule = f"{named(result.positive)} is predicted above {percentage(result.threshold)}."
     caption = f"{rule} Blue cells are right predictions, and orange ones are mistakes."
+    if result.positive is not None and not counts[result.classes.index(result.positive)].any():
+        caption += (
+            f" By that rule no case is {named(result.positive)}; a lower threshold would find some."
+        )
     is_cut = len(labels) > _WIDEST_MATRIX
     if is_cut:
         kept = sorted(np.argsort(-counts.sum(axis=0), kind="stable")[: _WIDEST_MATRIX - 1])

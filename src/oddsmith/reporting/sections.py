@@ -54,7 +54,7 @@ def importance(easel: Easel, target: Target, is_measured: bool) -> Section:
 
 def odds_ratios(easel: Easel, target: Target, most_classes: int) -> Section:
     if (model := target.model) is None:
-        return Section(f"{named(target.name)} is a number, so it has no odds ratios.")
+        return Section(f"{named(target.name)} is continuous, so it has no odds ratios.")
     reference = model.response.target.reference
     shown = target.shown(1)
     if len(target.classes) > 2 and target.positive in (None, reference):
@@ -99,14 +99,7 @@ def _limits(target: Target, model: Model) -> str:
 
 def effects(easel: Easel, target: Target, is_measured: bool) -> Section:
     shown = target.ranked[: curves.MOST_EFFECTS]
-    if target.model is None:
-        what = f"The estimate of {named(target.name)}"
-    elif target.positive is not None:
-        what = f"The probability of {named(target.classes[target.positive])}"
-    elif len(target.classes) <= curves.MOST_CLASSES:
-        what = "The probability of each class"
-    else:
-        what = f"The probability of each of the {curves.MOST_CLASSES} commonest classes"
+    what = curves.what_is_drawn(target)
     lead = f"{what} as one input changes, with all the others at their average."
     figures = [
         Figure(
@@ -121,7 +114,10 @@ def effects(easel: Easel, target: Target, is_measured: bool) -> Section:
         remarks.append(f"These are the {len(shown)} strongest of {len(target.ranked):,} inputs.")
     if isinstance(model := target.subject, Model):
         if not is_measured and any(isinstance(own, NumberEffect) for own in shown):
-            remarks.append("A curve spans 1.5 standard deviations on each side of the average.")
+            remarks.append(
+                "With no rows to look at, a curve spans 1.5 standard deviations on each side of "
+                "the average. That can include values that never occur."
+            )
         if model.response.has_offset:
             remarks.append("The model's offset is taken as 0.")
     return Section(lead, figures, " ".join(remarks))

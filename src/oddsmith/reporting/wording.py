@@ -45,11 +45,18 @@ def is_year(column: NumberInput) -> bool:
     return 1800 < column.centre < 2200 and column.scale < 100
 
 
+def is_extreme(column: NumberInput) -> bool:
+    """Whether its values are easier to read with an exponent."""
+    return not 1e-5 < max(abs(column.centre), column.scale) < 1e10
+
+
 def amount(value: float, column: NumberInput, more_digits: int = 0) -> str:
     """A value of a column, as finely as its spread calls for."""
     if column.is_date:
         moment = value_of(value, True)
         return f"{moment:%Y-%m-%d}" if column.scale > 3 else f"{moment:%Y-%m-%d %H:%M}"
+    if is_extreme(column):
+        return f"{value:.4g}"
     digits = digits_for(column.scale) + more_digits
     commas = "" if is_year(column) else ","
     return f"{round(value, digits) + 0.0:{commas}.{max(0, digits)}f}"
