@@ -34,6 +34,7 @@ if TYPE_CHECKING:
     from oddsmith.model.model import Model
     from oddsmith.model.reading import Cases
     from oddsmith.notes import Note
+    from oddsmith.reporting.pipeline import report
     from oddsmith.tables.queries import Query
 
 __version__ = "0.1.0"
@@ -69,6 +70,7 @@ __all__ = [
     "mine",
     "penalty_path",
     "prediction_calculator",
+    "report",
     "score",
     "scorecard",
     "stability",
