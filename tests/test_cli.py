@@ -16,7 +16,7 @@ from support import assert_same_fit, customers, orders
 
 import oddsmith
 from oddsmith import progress
-from oddsmith.cli import cards, main, predicting  # noqa: F401
+from oddsmith.cli import main
 from oddsmith.explanation.points import prediction_calculator
 from oddsmith.tables import sizes
 
