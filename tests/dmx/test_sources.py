@@ -1,5 +1,6 @@
 """The data sources of OPENQUERY and OPENROWSET."""
 
+import datetime as dt
 import sqlite3
 from contextlib import closing
 
@@ -81,6 +82,61 @@ def shop(request, tmp_path):
 )
 def test_transact_sql_on_files_and_frames(shop, sql, expected):
     assert rows(shop, sql) == expected
+
+
+# The values follow SQL Server's documentation. 5 May 2024 is a Sunday.
+MEANINGS = {
+    "CAST(2.7 AS int)": 2,
+    "CONVERT(bigint, -x)": -2,
+    "CAST(9007199254740993 AS bigint)": 9007199254740993,
+    "CAST('12' AS int) + CAST(CAST(x AS bit) AS int) + CAST(COUNT(*) OVER () AS tinyint)": 14,
+    "CAST(CAST(x AS real) AS int) + CAST(SUM(Id) OVER () AS int)": 3,
+    "CAST(AVG(x) OVER () AS int)": 2,
+    "CAST(NULL AS int)": None,
+    "TRY_CONVERT(int, word)": None,
+    "CAST(16777217 AS float)": 16777217,
+    "CAST(x AS money)": 2.75,
+    "CAST(x AS numeric)": 3,
+    "CAST(word AS varchar(2)) + CAST(word AS nvarchar(max))": "BiBi_ke",
+    "CONVERT(varchar, Id) + CONVERT(varchar, Id)": "11",
+    "CONVERT(char(10), day, 120)": "2024-05-05",
+    "CONVERT(datetime, '20240505', 112)": dt.datetime(2024, 5, 5),
+    "CASE WHEN Id = 1 THEN 'a' END + IIF(Id = 1, 'b', 'c')": "ab",
+    "'Alias' = Id": 1,
+    "DATEPART(dw, day) * 2": 2,
+    "DATEPART(wk, day)": 19,
+    "DATEPART(iso_week, day)": 18,
+    "DATEDIFF(d, '5/1/2024', day)": 4,
+    "YEAR('20230102')": 2023,
+    "CAST('1/2/2024' AS date)": dt.date(2024, 1, 2),
+}
+CONDITIONS = {
+    "day = '20240505'": True,
+    "'5/4/2024 11:00 PM' < day": True,
+    "day BETWEEN N'1/1/2024' AND '20240504'": False,
+    "day IN ('05/05/2024')": True,
+    "CAST(day AS date) > '2024-05-04'": True,
+    "'20240505' = '5/5/2024'": False,
+    "word LIKE '[a-c]%'": True,
+    "word LIKE N'[^a-c]%'": False,
+    "word NOT LIKE '_i[_]k[e]'": False,
+    "word LIKE '[b].%'": False,
+    "word LIKE '[b]i!_%' ESCAPE '!'": True,
+    "word LIKE '[b]!%' ESCAPE '!'": False,
+    "Id LIKE '[0-9]'": True,
+}
+
+
+def test_transact_sql_keeps_its_meaning():
+    table = pl.DataFrame({"Id": [1], "x": 2.75, "word": "Bi_ke", "day": dt.datetime(2024, 5, 5)})
+    cases = MEANINGS | {f"IIF({own}, 1, 0)": holds for own, holds in CONDITIONS.items()}
+    ((_, *found),) = rows({"t": table}, f"SELECT Id, {', '.join(cases)} FROM t")
+    assert dict(zip(cases, found, strict=True)) == cases
+    assert rows({"t": table}, "SELECT Id FROM t WHERE day > '20240101' AND word LIKE '[b]%'") == [
+        (1,)
+    ]
+    with pytest.raises(dmx.OperationalError, match="Bi_ke"):
+        rows({"t": table}, "SELECT CONVERT(int, word) AS Id FROM t")
 
 
 def test_text_that_looks_like_numbers_reaches_a_text_column_as_it_is(tmp_path):

@@ -16,6 +16,7 @@ from oddsmith.dmx.conversions import kind_of
 from oddsmith.dmx.errors import OperationalError, ProgrammingError, unknown
 from oddsmith.dmx.layers import Layer
 from oddsmith.dmx.rowsets import as_frame, of_frame, rowset, taken, with_nested
+from oddsmith.dmx.translating import PRELUDE, translated
 from oddsmith.notes import names, quoted
 from oddsmith.tables.folders import paths_of
 from oddsmith.tables.needs import Needs
@@ -36,10 +37,6 @@ _SETTINGS = (
 )
 _CHOOSING = {"where", "order", "limit", "offset"}
 _ROW = " row"  # No column's name starts with a space.
-_GIVING_TEXT = (
-    exp.DPipe, exp.National, exp.Concat, exp.Left, exp.Right, exp.Substring, exp.Trim, exp.Upper,
-    exp.Lower,
-)  # fmt: skip
 
 
 class Tables(NamedTuple):
@@ -177,19 +174,20 @@ def _point(node: exp.Table, name: str) -> None:
 def _in_duckdb(tree: Any, frames: dict[str, pl.DataFrame], label: str) -> Table:
     import duckdb
 
-    for column in tree.find_all(exp.Column):
-        column.set("db", None)
-        column.set("catalog", None)
-    texts = {
-        loose(own.name) for frame in frames.values() for own in frame if kind_of(own) == "text"
+    columns = [own for frame in frames.values() for own in frame]
+    kinds = {
+        kind: {loose(own.name) for own in columns if kind_of(own) == kind}
+        for kind in ("text", "date")
     }
     try:
-        sql = _joining_text(tree, texts).sql("duckdb", unsupported_level=sqlglot.ErrorLevel.RAISE)
+        sql = translated(tree, kinds)
         with duckdb.connect() as database:
             for name, frame in frames.items():
                 database.register(name, frame.to_arrow())
             for setting in _SETTINGS:
                 database.execute(f"SET {setting}")
+            for macro in PRELUDE:
+                database.execute(macro)
             return fetched(database, sql)
     except (duckdb.Error, sqlglot.errors.SqlglotError) as error:
         reason = " ".join(str(error).partition("\n\nLINE")[0].split())
@@ -200,21 +198,3 @@ def fetched(database: Any, sql: str) -> Table:
     if (rows := database.sql(sql)) is None:
         raise ProgrammingError("The query returns no table. Pass one SELECT statement.")
     return of_frame(rows.pl())
-
-
-def _joining_text(tree: Any, texts: set[str]) -> Any:
-    """In T-SQL, + joins text."""
-
-    def is_text(node: Any) -> bool:
-        node = node.unnest()
-        if isinstance(node, exp.Cast):
-            return node.to.is_type(*exp.DataType.TEXT_TYPES)
-        if isinstance(node, exp.Coalesce):
-            return any(map(is_text, [node.this, *node.expressions]))
-        is_column = isinstance(node, exp.Column) and loose(node.name) in texts
-        return is_column or node.is_string or isinstance(node, _GIVING_TEXT)
-
-    for node in reversed(list(tree.find_all(exp.Add))):
-        if is_text(node.left) or is_text(node.right):
-            node.replace(exp.DPipe(this=node.left, expression=node.right))
-    return tree
