@@ -137,6 +137,49 @@ def test_columns_of_other_types_and_buckets_of_text(scored, dialect):
     assert found["prediction"].to_list() == model.predict(rows).tolist()
 
 
+@pytest.mark.parametrize(
+    ("true", "false", "exact"), [("t", "f", False), ("T", "F", False), ("Yes", "No", True)]
+)
+def test_a_boolean_column_matches_the_words_that_it_was_loaded_from(
+    scored, dialect, true, false, exact
+):
+    frame = customers(nulls=True).select("age", "y", rich=pl.col("income") > 2e4)
+    spelt = frame.with_columns(pl.col("rich").replace_strict({True: true, False: false}))
+    model = oddsmith.fit(spelt, "y", columns={"rich": Discrete(exact=exact)})
+    assert spelt[:60]["rich"].n_unique() == 3
+    for rows in [spelt] if dialect == "sqlite" else [spelt, frame]:  # It has no booleans.
+        assert_scores(scored(model, rows[:60]), model, spelt[:60])
+
+
+def test_duckdb_reads_words_for_null_among_numbers(tmp_path):
+    frame = customers(nulls=True).select("y", "income", band="income")
+    model = oddsmith.fit(frame, "y", columns={"band": "discretized"})
+    (path := tmp_path / "new.csv").write_text("income,band\n20000.5,NA\n , \nNA,9000\n")
+    query = export.sql(model, table="t", dialect="duckdb")
+    with duckdb.connect() as connection:
+        connection.read_csv(path).create("t")
+        assert_scores(np.array(connection.sql(query).fetchall()), model, path)
+        connection.execute("INSERT INTO t VALUES ('20,000', '1')")
+        with pytest.raises(duckdb.ConversionException):
+            connection.sql(query).fetchall()
+
+
+def test_a_column_that_is_kept_twice_comes_once():
+    model = oddsmith.fit(frame := customers(), "y")
+    query = export.sql(model, table="t", dialect="sqlite", keep=["age", "age"])
+    assert on_sqlite(None, query, {"t": frame}).columns == ["age", "prediction", "p_0", "p_1"]
+
+
+def test_two_classes_of_one_name_are_refused():
+    model = oddsmith.mine(
+        customers().select("age", y=pl.Series(["a", "(missing)", None] * 200)), "y"
+    )
+    with pytest.raises(ExportError, match="both nulls and the text"):
+        export.sql(model, table="t", dialect="duckdb")
+    with pytest.raises(ExportError, match="both nulls and the text"):
+        export.pmml(model)
+
+
 def test_the_keys_of_a_nested_table(scored):
     cases, lines = orders()
     model = oddsmith.fit(cases, "y", columns={"order": "key", "items": Nested(lines, "item")})

@@ -133,7 +133,7 @@ def test_an_offset_from_an_array_gets_a_name_of_its_own():
 
 
 def test_the_target_must_be_clear(cases):
-    with pytest.raises(DataError, match="Choose one with `column`"):
+    with pytest.raises(DataError, match="Name one with `column=`, or --column"):
         steps_of(cases("mined size").model)
     with pytest.raises(DataError, match="predicts 'y', not 'age'"):
         steps_of(cases("lasso").model, "age")

@@ -10,6 +10,7 @@ from scipy.special import expit, logit
 from support import customers
 
 import oddsmith
+from oddsmith import Counts
 
 FRAME = customers(1500, nulls=True)
 MODEL = oddsmith.fit(FRAME, "y")
@@ -68,6 +69,46 @@ def test_an_effect_is_the_probability_at_the_mean_log_odds(name):
 def test_a_curve_stays_within_the_rows():
     values = REPORT.table("effect", "income")["value"]
     assert FRAME["income"].min() < values.min() < values.max() < FRAME["income"].max()
+
+
+@pytest.mark.parametrize("form", ["weights", "counts", "unused rows"])
+def test_nulls_count_as_often_as_their_cases(form):
+    frame = FRAME.with_columns(n=1 + 4 * pl.col("income").is_null().cast(int))
+    repeated = frame[np.repeat(np.arange(frame.height), frame["n"])].drop("n")
+    unused = repeated.head(900).with_columns(income=None, y=None)
+    data, target, weights = {
+        "weights": (frame, "y", "n"),
+        "counts": (frame.with_columns(y=pl.col("y") * pl.col("n")), Counts("y", trials="n"), None),
+        "unused rows": (pl.concat([repeated, unused]), "y", None),
+    }[form]
+    found = oddsmith.report(oddsmith.fit(data, target, weights=weights), data)
+    expected = oddsmith.report(oddsmith.fit(repeated, "y"), repeated)
+    for kind in (["importance"], ["effect", "plan"]):
+        assert_allclose(found.table(*kind)[:, 1:], expected.table(*kind)[:, 1:], rtol=1e-6)
+
+
+def test_nulls_that_training_lacked_leave_importance_alone():
+    rows = FRAME.with_columns(age=pl.when(pl.col("age") > 40).then("age"))
+    with pytest.warns(oddsmith.OddsmithWarning):
+        found = oddsmith.report(MODEL, rows).table("importance")
+    assert_allclose(found["deviation"], REPORT.table("importance")["deviation"])
+
+
+def test_a_count_that_is_nearly_always_zero_has_no_negative_values():
+    frame = FRAME.with_columns(arrears=np.r_[[1, 2, 2, 3, 3, 1], np.zeros(FRAME.height - 6)])
+    values = oddsmith.report(oddsmith.fit(frame, "y"), frame).table("effect", "arrears")["value"]
+    assert (values.min(), values.max()) == (0, 3)
+
+
+@pytest.mark.parametrize(
+    ("seconds", "change", "days"),
+    [(86_400, "+10 days", 10), (360, "+1 hour", 1 / 24), (60, "+10 minutes", 1 / 144)],
+)
+def test_a_time_has_a_step_in_its_own_unit(seconds, change, days):
+    frame = FRAME.select("y", at=(pl.col("age") * seconds * 1e6).cast(int).cast(pl.Datetime))
+    model = oddsmith.fit(frame, "y")
+    found = oddsmith.report(model).table("odds_ratios").row(0)
+    assert found[1:3] == (change, pytest.approx(np.exp(days * model.coefficients[0, 1])))
 
 
 def test_odds_ratios_are_per_round_step_and_set_a_null_against_the_mean():

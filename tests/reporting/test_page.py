@@ -65,6 +65,7 @@ def test_the_training_table_of_a_mining_model_is_recognised():
         ({"penalty": oddsmith.Penalty(0.01)}, "the intervals are only a guide"),
         ({"penalty": oddsmith.Penalty(9, 1)}, "No input moves"),
         ({"interactions": [("age", "plan")]}, "“age” and “plan” interact"),
+        ({"intercept": False}, "With no intercept, “plan” has no reference value"),
     ],
 )
 def test_what_a_model_lacks_is_explained(options, said):
@@ -72,6 +73,12 @@ def test_what_a_model_lacks_is_explained(options, said):
     assert said in text
     assert "Not measured" in text
     assert "ROC" not in text
+
+
+def test_an_effect_of_nulls_that_the_rows_lack_is_said_to_be_left_out():
+    said = "The effect of a missing “income” is not counted"
+    assert said in words(oddsmith.report(MODEL, NEW.drop_nulls("income")))
+    assert said not in words(REPORT)
 
 
 def test_rows_of_one_class_have_no_ranking():

@@ -13,7 +13,8 @@ from itertools import groupby
 import numpy as np
 
 from oddsmith.encoding.encoding import Encoding
-from oddsmith.encoding.inputs import Input, Item, NestedInput, NumberInput, Scalar, width_of
+from oddsmith.encoding.inputs import Input, Item, NestedInput, Scalar
+from oddsmith.explanation.averages import item_means, means_of, slots_of
 from oddsmith.native import Floats, Indices
 
 
@@ -59,7 +60,7 @@ class Attribution:
         for table in encoding.nested:
             start = encoding.first_slot(table)
             for key, items in groupby(table.items, lambda item: item.key):
-                means = np.array([mean for item in items for mean in _item_means(item)])
+                means = np.array([mean for item in items for mean in item_means(item)])
                 slots = np.arange(start, start := start + len(means))
                 if weights[:, slots].any():
                     self.owners[slots - layout.sparse.start, 0] = len(self.scalars) + len(self.keys)
@@ -87,24 +88,8 @@ class Attribution:
         return sorted(range(len(columns)), key=lambda index: places[columns[index].name])
 
 
-def slots_of(encoding: Encoding, column: Scalar) -> Indices:
-    return np.array([encoding.position_of((atom,)) for atom in encoding.atoms_of(column.name)])
-
-
-def means_of(encoding: Encoding, column: Scalar) -> Floats:
-    """The column's slots in the average case, whose numbers are at their centres and not null."""
-    if isinstance(column, NumberInput):
-        return np.array([0.0] * column.has_missing + [column.centre - encoding.origin(column)])
-    return np.array([*column.shares, 0.0])
-
-
 def _scalars(encoding: Encoding) -> list[Scalar]:
     return [column for column in encoding.others.values() if isinstance(column, Scalar)]
-
-
-def _item_means(item: Item) -> list[float]:
-    """A continuous value is centred already."""
-    return [item.share, *item.shares, 0.0][: width_of(item)]
 
 
 def _scalar_parts(

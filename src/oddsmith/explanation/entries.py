@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from oddsmith.encoding.encoding import Encoding
 from oddsmith.encoding.inputs import EXISTING, MISSING, NumberInput, Scalar, label
 from oddsmith.errors import DataError
-from oddsmith.explanation.attribution import means_of, slots_of
+from oddsmith.explanation.averages import means_of, slots_of
 from oddsmith.native import Floats, Indices
 from oddsmith.notes import listing, quoted
 

@@ -4,7 +4,8 @@ import numpy as np
 import polars as pl
 
 from oddsmith.encoding.inputs import MISSING, NumberInput, StateInput, label
-from oddsmith.explanation.attribution import Attribution, means_of, slots_of
+from oddsmith.explanation.attribution import Attribution
+from oddsmith.explanation.averages import means_of, slots_of
 
 
 class Wording:

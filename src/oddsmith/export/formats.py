@@ -35,7 +35,7 @@ def sql(
     from oddsmith.export.sql_syntax import Syntax
 
     syntax = Syntax(dialect_called(dialect), rename or {})
-    kept = [keep] if isinstance(keep, str) else list(keep)
+    kept = [keep] if isinstance(keep, str) else list(dict.fromkeys(keep))
     return syntax.written(query_of(steps_of(model, column), syntax, table, kept, nested or {}))
 
 

@@ -7,7 +7,7 @@ from xml.etree import ElementTree
 from xml.etree.ElementTree import Element
 
 import oddsmith
-from oddsmith.export.naming import unused_prefix
+from oddsmith.export.naming import probability_names, unused_prefix
 from oddsmith.export.pmml_fields import Fields, apply, mapped, node, ref
 from oddsmith.export.refusals import ExportError, refuse_nested
 from oddsmith.model.frames import PREDICTION
@@ -21,7 +21,7 @@ def document_of(steps: Steps) -> str:
     refuse_nested(steps, "PMML")
     target = steps.target
     labels = target.labels if isinstance(target, Classes) else ()
-    results = [f"p_{label}" for label in labels] or [PREDICTION]
+    results = probability_names(target) if isinstance(target, Classes) else [PREDICTION]
     fields = Fields(unused_prefix(steps))
     tables = _tables(steps, fields)
     if clashes := [name for name in [*results, target.name] if name in fields.data]:

@@ -33,6 +33,7 @@ class Dialect(Struct, frozen=True, kw_only=True):
     trimmed: str | None = None
     #: Of a column of any type.
     is_nan: str | None = None
+    is_boolean: str | None = None
     #: How a character that cannot be seen is written: by its code in a function, or as an escape.
     character: Literal["CHR", "CHAR", "NCHAR", "'", "E'"]
     #: It reads 1e0 as a decimal.
@@ -57,6 +58,9 @@ _SQLITE_MICROSECONDS = f"""CASE WHEN x IS NULL OR LOWER(TRIM(x)) IN ({_NULL_WORD
     ELSE COALESCE(1000000 * STRFTIME('%s', SUBSTR(x, 1, 19) || LTRIM(SUBSTR(x, 20), '.0123456789'))
         + CASE SUBSTR(x, 20, 1) WHEN '.' THEN ROUND(1e6 * SUBSTR(x, 20)) ELSE 0 END, 9e999) END"""
 _NOT_NAN = "NULLIF(CAST({} AS DOUBLE), CAST('NaN' AS DOUBLE))"
+# DuckDB loads a CSV file's numbers as text if a cell among them is a space or NA.
+_DUCKDB_NUMBER = f"""CASE WHEN TYPEOF(x) = 'VARCHAR'
+    AND LOWER(TRIM(CAST(x AS TEXT))) IN ({_NULL_WORDS}) THEN NULL ELSE {_NOT_NAN} END"""
 
 DIALECTS = (
     Dialect(
@@ -81,6 +85,7 @@ DIALECTS = (
         folded="LOWER(x)",
         is_nan="""CAST(PG_TYPEOF(x) AS TEXT) IN ('real', 'double precision', 'numeric')
             AND CAST(x AS TEXT) = 'NaN'""",
+        is_boolean="CAST(PG_TYPEOF(x) AS TEXT) = 'boolean'",
         character="E'",
         casts_literals=True,
         fence="offset",
@@ -91,13 +96,14 @@ DIALECTS = (
     Dialect(
         name="duckdb",
         title="DuckDB",
-        number=_NOT_NAN.format("x"),
-        decimal=_NOT_NAN.format("CAST(x AS TEXT)"),
+        number=_DUCKDB_NUMBER.format("x"),
+        decimal=_DUCKDB_NUMBER.format("CAST(x AS TEXT)"),
         microseconds="EPOCH_US(x)",
         text='CAST(x AS TEXT) COLLATE "C"',
         folded=f"CASE WHEN STRLEN(x) = LENGTH(x) THEN LOWER(x) ELSE {_TRANSLATED} END",
         trimmed=f"REGEXP_REPLACE(x, '^{BLANK}+|{BLANK}+$', '', 'g')",
         is_nan="TYPEOF(x) IN ('FLOAT', 'DOUBLE') AND CAST(x AS TEXT) IN ('nan', '-nan')",
+        is_boolean="TYPEOF(x) = 'BOOLEAN'",
         character="CHR",
     ),
     Dialect(
@@ -121,6 +127,7 @@ DIALECTS = (
             ELSE CAST(CAST(CAST(x AS TIMESTAMP_NTZ) AS STRING) || 'Z' AS TIMESTAMP) END)""",
         text="CAST(x AS STRING)",
         is_nan="TYPEOF(x) IN ('float', 'double') AND CAST(x AS STRING) = 'NaN'",
+        is_boolean="TYPEOF(x) = 'boolean'",
         character="'",
         forbidden=r"\x00|\$\{",  # It substitutes ${name} before it parses.
     ),
@@ -133,6 +140,7 @@ DIALECTS = (
             ELSE DATE_PART(EPOCH_MICROSECOND, CAST(x AS TIMESTAMP_NTZ)) END""",
         text="COLLATE(CAST(x AS VARCHAR), '')",
         is_nan="TYPEOF(TO_VARIANT(x)) = 'DOUBLE' AND CAST(x AS VARCHAR) = 'NaN'",
+        is_boolean="TYPEOF(TO_VARIANT(x)) = 'BOOLEAN'",
         character="'",
         casts_literals=True,
         longest_name=255,
@@ -145,6 +153,7 @@ DIALECTS = (
         microseconds="UNIX_MICROS(CAST(x AS TIMESTAMP))",
         text="COLLATE(CAST(x AS STRING), '')",
         is_nan="TYPEOF(x) = 'FLOAT64' AND LOWER(CAST(x AS STRING)) = 'nan'",
+        is_boolean="TYPEOF(x) = 'BOOL'",
         character="'",
         most_columns=10_000,
         longest_name=300,

@@ -10,6 +10,7 @@ from typing import TypeAlias
 
 from sqlglot import exp
 
+from oddsmith.export.naming import probability_names
 from oddsmith.export.refusals import ExportError
 from oddsmith.export.sql_readings import as_number, cleaned, code
 from oddsmith.export.sql_syntax import (
@@ -166,8 +167,8 @@ def _softmax(target: Classes, syntax: Syntax) -> tuple[Columns, Columns, Columns
     totals = _same([*scores, *tops]) | {"total": summed(list(map(power, scores)))}
     choices = zip(map(column, candidates), map(syntax.state, target.predictions), strict=True)
     results = {PREDICTION: case(choices, of=column(best))}
-    for label, score in zip(target.labels, scores, strict=True):
-        results[f"p_{label}"] = exp.Div(this=power(score), expression=column("total"), typed=True)
+    for name, score in zip(probability_names(target), scores, strict=True):
+        results[name] = exp.Div(this=power(score), expression=column("total"), typed=True)
     return _same(scores) | tops, totals, results
 
 

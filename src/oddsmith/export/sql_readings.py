@@ -2,6 +2,7 @@
 
 from sqlglot import exp
 
+from oddsmith.encoding.spellings import fold
 from oddsmith.export.refusals import as_floats
 from oddsmith.export.sql_syntax import (
     Syntax,
@@ -16,6 +17,7 @@ from oddsmith.export.sql_syntax import (
 )
 from oddsmith.steps.description import BLANKS, Coded, Number, Presence, Ranges, Reading, Words
 from oddsmith.tables.columns import MICROSECONDS_PER_DAY
+from oddsmith.tables.interpret import FALSE_WORDS, TRUE_WORDS
 
 
 def cleaned(syntax: Syntax, reading: Reading, raw: Tree, name: str) -> dict[str, Tree]:
@@ -27,6 +29,8 @@ def cleaned(syntax: Syntax, reading: Reading, raw: Tree, name: str) -> dict[str,
     if isinstance(reading, Presence):
         nans = [] if dialect.is_nan is None else [(syntax.filled(dialect.is_nan, raw), exp.Null())]
         return {name: case(nans, _trimmed(syntax, text))}
+    if isinstance(reading, Words):
+        text = _with_truths(syntax, reading, raw, text)
     folded = syntax.filled(dialect.folded, text)
     if not isinstance(reading, Words):
         return {name: _trimmed(syntax, folded)}
@@ -34,6 +38,21 @@ def cleaned(syntax: Syntax, reading: Reading, raw: Tree, name: str) -> dict[str,
     if reading.exact or not columns:
         columns[f"{name}_exact" if columns else name] = text
     return {own: _trimmed(syntax, tree) if reading.trim else tree for own, tree in columns.items()}
+
+
+def _with_truths(syntax: Syntax, reading: Words, raw: Tree, text: Tree) -> Tree:
+    """A database loads t and f as booleans, and then spells them "true" and "false". Where those
+    words would match no state, a boolean column is spelt as in training."""
+    if syntax.dialect.is_boolean is None or "true" in dict(reading.folded + reading.exact):
+        return text
+    spellings = []
+    for words in (TRUE_WORDS, FALSE_WORDS):
+        states = [own for own in reading.labels if fold(own) in (*words, words[0][0])]
+        if len(states) != 1:
+            return text
+        spellings.append((syntax.text(words[0]), syntax.text(states[0])))
+    is_boolean = syntax.filled(syntax.dialect.is_boolean, raw)
+    return case([(is_boolean, case(spellings, of=text.copy()))], text)
 
 
 def as_number(syntax: Syntax, raw: Tree, kind: str, is_compared: bool = False) -> Tree:

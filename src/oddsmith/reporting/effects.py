@@ -13,6 +13,7 @@ from msgspec.structs import replace
 
 from oddsmith.encoding.encoding import Encoding
 from oddsmith.encoding.inputs import Atom, NestedInput, NumberInput, Scalar, Spread, StateInput
+from oddsmith.explanation.averages import item_means, means_of
 from oddsmith.mining.attributes import attributes_of
 from oddsmith.native import Floats
 from oddsmith.reporting.spans import spread_of
@@ -99,13 +100,12 @@ class Effects:
     def _means(self) -> Iterator[tuple[Atom, float]]:
         encoding = self._encoding
         for states in encoding.discrete:
-            yield from zip(encoding.atoms[states.name], states.shares, strict=False)
+            yield from zip(encoding.atoms[states.name], means_of(encoding, states), strict=True)
         for number in encoding.numbers:
-            *missing, value = encoding.atoms[number.name]
-            yield value, number.centre - encoding.origin(number)
-            yield from zip(missing, [self._spread(number).null_share], strict=False)
+            means = means_of(encoding, number, self._spread(number).null_share)
+            yield from zip(encoding.atoms[number.name], means, strict=True)
         for item, atoms in encoding.items():
-            yield from zip(atoms, (item.share, *item.shares), strict=False)
+            yield from zip(atoms, item_means(item), strict=True)
 
     def _each(self) -> Iterator[Effect]:
         encoding = self._encoding

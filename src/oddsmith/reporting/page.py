@@ -75,7 +75,7 @@ def _part(findings: Findings, target: Target) -> dict[str, Any]:
     most_classes, easel = _MOST_CLASSES // n_targets, Easel()
     return {
         "name": target.name,
-        "importance": sections.importance(easel, target, result is not None),
+        "importance": sections.importance(easel, target),
         "odds": sections.odds_ratios(easel, target, most_classes),
         "effects": sections.effects(easel, target, result is not None),
         "favours": sections.favours(easel, target, most_classes),

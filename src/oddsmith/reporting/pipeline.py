@@ -90,7 +90,9 @@ def report(
                 raise
             results.append(None)
             omissions.append(f"The rows lack {quoted(own)}, so it is not measured.")
-    spreads = measured_spreads(model, data) if results and isinstance(model, Model) else {}
+    spreads = {}
+    if results and isinstance(model, Model):
+        spreads = measured_spreads(model, data, target, weights, offset)
     with single_threaded_blas:
         targets = [Target(own, positive, level, spreads) for own in subjects]
     if stakes is not None and targets[0].model is None:

@@ -9,10 +9,10 @@ import polars as pl
 from oddsmith.encoding.inputs import MISSING, NumberInput, StateInput, label
 from oddsmith.mining.attributes import attributes_of
 from oddsmith.model.model import Model, normal_quantile
-from oddsmith.notes import counted
 from oddsmith.reporting.spans import is_flag
 
 _LARGEST_LOG = 700.0
+_UNITS = ("day", 1.0), ("hour", 1 / 24), ("minute", 1 / 1440), ("second", 1 / 86_400)
 
 
 class _Change(NamedTuple):
@@ -110,5 +110,8 @@ def _step(column: NumberInput) -> tuple[str, float]:
     """The power of ten nearest to a standard deviation. Per dollar, every income looks idle."""
     if is_flag(column):
         return "1 vs 0", 1.0
-    step = 10.0 ** round(math.log10(column.scale))
-    return (f"+{counted(step, 'day')}" if column.is_date else f"+{step:,.12g}"), step
+    unit, days = "", 1.0
+    if column.is_date:
+        unit, days = next((own for own in _UNITS if column.scale > own[1] / 3), _UNITS[-1])
+    step = 10.0 ** round(math.log10(column.scale / days))
+    return f"+{step:,.12g}" + f" {unit}{'s' * (step != 1)}" * column.is_date, step * days

@@ -29,7 +29,7 @@ class Section:
     footnote: str = ""
 
 
-def importance(easel: Easel, target: Target, is_measured: bool) -> Section:
+def importance(easel: Easel, target: Target) -> Section:
     table = target.importance
     if table.is_empty():
         return Section("No input moves this model's predictions. It gives every case the same.")
@@ -41,11 +41,15 @@ def importance(easel: Easel, target: Target, is_measured: bool) -> Section:
         "These are associations, and not proof of cause."
     )
     caption += _of_how_many(table.height, "strongest")
-    nulls = [own for own in target.ranked if isinstance(own, NumberEffect) and own.null.any()]
-    if nulls and not is_measured and isinstance(target.subject, Model):
+    uncounted = [
+        named(own.column.name)
+        for own in target.ranked
+        if isinstance(own, NumberEffect) and own.null.any() and not own.spread.null_share
+    ]
+    if uncounted:
         caption += (
-            f" The effect of a missing {listing((named(own.column.name) for own in nulls), 3)} is "
-            "not counted, since that takes rows to measure."
+            f" The effect of a missing {listing(uncounted, 3)} is not counted, since that takes "
+            "rows in which it is missing."
         )
     return Section(
         lead, [Figure("", caption, easel.draw(charts.importance_chart(target), is_wide=True))]
@@ -77,6 +81,11 @@ def odds_ratios(easel: Easel, target: Target, most_classes: int) -> Section:
         footnote += (
             f" {listing(map(named, both), 6)} interact, so no single ratio describes them. See "
             "their effects, or try the calculator."
+        )
+    if (whole := model.encoding.full_factor) is not None and whole not in both:
+        footnote += (
+            f" With no intercept, {named(whole)} has no reference value, and so no ratios. See "
+            "its effect, or try the calculator."
         )
     lead = "Above 1 raises the odds and below 1 lowers them, all else being equal."
     if len(target.classes) > 2:

@@ -59,7 +59,8 @@ def steps_of(model: Model | MiningModel, column: str | None = None) -> Steps:
 def _chosen(network: Network, column: str | None) -> Attribute:
     if column is None and len(network.predictable) > 1:
         raise DataError(
-            f"The model predicts {names(network.predictable)}. Choose one with `column`."
+            f"The model predicts {names(network.predictable)}. Name one with `column=`, or "
+            "--column."
         )
     return network.target(next(iter(network.predictable)) if column is None else column)
 
