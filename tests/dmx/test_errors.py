@@ -28,6 +28,17 @@ SYNTAX = {
     "SELECT ^1e999": "too large",
     "SELECT 1 < 2 ^< 3": "but found '<'",
     "SELECT 1\n^SELECT 2": "Between statements",
+    "SELECT ^FROM M": "a name, a number or text in single quotes, but found 'FROM'. If that is a",
+    "SELECT Plan, ^from M": "but found 'from'",
+    "SELECT Plan AS ^FROM M": "Expected a name",
+    "SELECT Plan FROM ^WHERE 1": "but found 'WHERE'",
+    "SELECT Plan FROM M WHERE 1 AND ^ORDER BY Plan": "but found 'ORDER'",
+    "SELECT 1 ^x": "Expected an operator, ',', AS, FROM, ORDER, WHERE or the end of the statement",
+    "SELECT Plan ^[a b] FROM M": "An alias needs AS",
+    "SELECT 1 ^NOT IN (1, 2)": "DMX has no IN",
+    "SELECT 'a' ^& 'b'": "use +",
+    "SELECT TOP 5 PERCENT ^Id FROM People.CASES": "no PERCENT",
+    "SELECT TOP 5 PERCENT * ^FROM People.CASES": "no PERCENT",
     "SELECT Count(^*) FROM People.CASES": "no aggregates",
     "SELECT Id FROM People.CASES ^GROUP BY Id": "no GROUP BY",
     "SELECT Id FROM People.CASES ^JOIN M": "only join in DMX is PREDICTION JOIN",
@@ -126,6 +137,34 @@ def test_unknown_names_suggest_the_nearest(connection, marked, nearest):
 @pytest.mark.parametrize(("marked", "name"), REFUSED.items())
 def test_refusals(connection, marked, name):
     assert_fails(connection, marked, dmx.NotSupportedError, name)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (
+            "SELECT M AS Sex",
+            "There is no column 'M'. Only a value can stand here. Text goes in '...'.",
+        ),
+        ("SELECT @a", "There is no parameter 'a'."),
+        (
+            "DROP MINING MODEL M",
+            "There is no mining model 'M'. Create it first, or open the catalog that has it.",
+        ),
+    ],
+)
+def test_a_name_where_none_is_known(text, message):
+    with pytest.raises(dmx.ProgrammingError) as caught:
+        dmx.connect().query(text)
+    assert str(caught.value).splitlines()[0].partition(": ")[2] == message
+
+
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
+def test_lines_are_counted_however_they_end(end):
+    with pytest.raises(dmx.ParseError) as caught:
+        dmx.parse(end.join(["SELECT 1", "GO", "DROP IT", "GO"]))
+    assert (caught.value.line, caught.value.column) == (3, 6)
+    assert str(caught.value).splitlines()[1:] == ["  DROP IT", "       ^"]
 
 
 def test_an_error_shows_its_line_and_lists_what_was_expected():

@@ -31,6 +31,9 @@ LEXICAL = {
     "Filter + Support + Key + Date + Model + Cases + Order FROM (SELECT 1 AS Filter, "
     "1 AS Support, 1 AS Key, 1 AS Date, 1 AS Model, 1 AS Cases, 1 AS Order)": 7,
     "1;; SELECT 2\n go \nSELECT 3;": 3,
+    "1\rGO\rSELECT 2 -- c\r+ 1\r": 3,
+    "1\nGO;\nSELECT 2\nGO // c\nSELECT 3\nGO -- c\n\x1a": 3,
+    "\nGood + t.From FROM (SELECT 1 AS Good, 2 AS [From]) AS t": 3,
     "1\r\nGO\r\nSELECT 2\r\n": 2,
 }
 OPERATORS = {

@@ -78,7 +78,10 @@ class Builder(Transformer[Token, Any]):
     use = related = trait
 
     def discretized(self, word: Token, *rest: Any) -> Trait:
-        method, buckets = str(rest[1]) if rest else "AUTOMATIC", rest[3].value if rest[3:] else 0
+        method, buckets = (
+            str(rest[1]) if rest[2:] else "AUTOMATIC",
+            rest[3].value if rest[3:] else 0,
+        )
         return Trait(str(word), method, buckets, at=_at(word))
 
     def drillthrough(self) -> None:

@@ -178,7 +178,18 @@ def _nested_filter(columns: tuple[Column, ...], nested: NestedColumn) -> Filter:
 
 def check_filters(structure: Structure, model: Model) -> None:
     """On no rows, so that a wrong name or type shows when the model is made."""
-    rows = replace(empty(structure.columns), source=f"the structure {quoted(structure.name)}")
+    columns = _uncut(structure.columns)
+    rows = replace(empty(columns), source=f"the structure {quoted(structure.name)}")
     if model.filter is not None:
-        Filter(rows, {own.name: own.spec() for own in structure.columns}).kept(model.filter)
-    drilled(model.columns, rows, structure.columns)
+        Filter(rows, {own.name: own.spec() for own in columns}).kept(model.filter)
+    drilled(model.columns, rows, columns)
+
+
+def _uncut(columns: tuple[Column, ...]) -> tuple[Column, ...]:
+    """With no rows there are no buckets, and a DISCRETIZED column would pass as continuous."""
+    return tuple(
+        replace(
+            own, content=own.content.replace("DISCRETIZED", "DISCRETE"), columns=_uncut(own.columns)
+        )
+        for own in columns
+    )

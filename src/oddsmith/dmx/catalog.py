@@ -175,7 +175,9 @@ class Catalog:
         if not found:
             known = [model.name for _, model in self.models if "MODEL" in kinds]
             known += [own.name for own in self.structures if "STRUCTURE" in kinds]
-            raise unknown(f"mining {' or '.join(kinds).lower()}", str(name), known, name.at)
+            what = f"mining {' or '.join(kinds).lower()}"
+            advice = "Create it first, or open the catalog that has it."
+            raise unknown(what, str(name), known, name.at, advice)
         return found[0]
 
     def structure(self, name: Name) -> Structure:
@@ -192,6 +194,12 @@ class Catalog:
                 f"The model {quoted(model.name)} is not trained. Run INSERT INTO first.", at
             )
         return self.part(model.trained)
+
+    def states(self, model: Model) -> dict[str, Input]:
+        """Of its columns: those that were given or kept, and those of its training."""
+        kept = self.part(model.states) if model.states else {}
+        columns = self.trained(model).network.mined.columns if model.trained else ()
+        return kept | {own.name: own for own in columns}
 
     def cases(self, structure: Structure, at: int | None = None) -> Table:
         if structure.cases is None:

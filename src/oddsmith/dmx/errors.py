@@ -26,14 +26,14 @@ class Error(errors.OddsmithError):
     def locate(self, text: str, otherwise: int) -> None:
         """Put the place into the message."""
         at = otherwise if self.at is None else self.at
-        start = text.rfind("\n", 0, at) + 1
-        self.line, self.column = text.count("\n", 0, at) + 1, at - start + 1
+        *above, before = re.split(r"\r\n?|\n", text[:at])
+        self.line, self.column = len(above) + 1, len(before) + 1
         message = f"Line {self.line}, column {self.column}: {self}"
         if not may_hold_secrets(text):
-            start = max(start, at - _CONTEXT)
-            line = text[start:at] + text[at : at + _CONTEXT].partition("\n")[0]
+            before = before[-_CONTEXT:]
+            line = before + re.split(r"[\r\n]", text[at : at + _CONTEXT])[0]
             shown = "".join(own if own.isprintable() else " " for own in line)
-            message += f"\n  {shown.rstrip()}\n  {' ' * (at - start)}^"
+            message += f"\n  {shown.rstrip()}\n  {' ' * len(before)}^"
         self.args = (message,)
 
 
@@ -80,10 +80,13 @@ def may_hold_secrets(text: str) -> bool:
     return _SECRETS.search(text) is not None
 
 
-def unknown(what: str, name: str, known: Iterable[str], at: int | None) -> ProgrammingError:
+def unknown(
+    what: str, name: str, known: Iterable[str], at: int | None, if_none: str = ""
+) -> ProgrammingError:
+    """`if_none` is the advice where nothing is known."""
     spellings = {loose(own): own for own in known}
     if nearest := get_close_matches(loose(name), spellings, 1):
         hint = f"Did you mean {quoted(spellings[nearest[0]])}?"
     else:
-        hint = f"Choose among {names(spellings.values(), 25)}." if spellings else "There is none."
-    return ProgrammingError(f"There is no {what} {quoted(name)}. {hint}", at)
+        hint = f"Choose among {names(spellings.values(), 25)}." if spellings else if_none
+    return ProgrammingError(f"There is no {what} {quoted(name)}. {hint}".strip(), at)

@@ -5,6 +5,7 @@ import math
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
+from datetime import datetime
 from functools import cache, partial
 from typing import Any, NamedTuple
 
@@ -38,6 +39,7 @@ from oddsmith.tables.table import Table, loose
 
 _NODE_NAMES = ("node_name", "node_unique_name", "parent_unique_name")
 _OF_OTHER_ALGORITHMS = ("$cluster", "$distance", "$sequence", "$time")
+_ONLY_VALUES = "Only a value can stand here. Text goes in '...'."
 ROOT = "0" * 17
 
 
@@ -133,6 +135,14 @@ class Scope(Struct, frozen=True):
             raise ProgrammingError("Expected text in single quotes.", node.at)
         return value
 
+    def name(self, node: Expression) -> Name:
+        """An argument that is an identifier, or the same as text."""
+        if isinstance(node, Name):
+            return node
+        text = self.text(node)
+        is_bracketed = text.startswith("[") and text.endswith("]")
+        return Name((text[1:-1].replace("]]", "]") if is_bracketed else text,), at=node.at)
+
     def parameter(self, node: syntax.Parameter) -> Any:
         if loose(node.name) not in self.parameters:
             raise unknown("parameter", node.name, self.parameters, node.at)
@@ -147,7 +157,7 @@ class Scope(Struct, frozen=True):
             raise NotSupportedError(f"{name.last} belongs to other algorithms.", name.at)
         layers = self._called(Name(name.parts[:-1], at=name.at)) if name.parts[1:] else self.layers
         known = (column for layer in layers for column in layer.known())
-        raise unknown("column", name.last, [*known, *words], name.at)
+        raise unknown("column", name.last, [*known, *words], name.at, _ONLY_VALUES)
 
     def _called(self, label: Name) -> tuple[Layer, ...]:
         if found := [layer for layer in self.layers if layer.is_called(label.last)]:
@@ -380,6 +390,8 @@ def _ordered_by(select: Select) -> Expression:
 def _as_series(name: str, value: Any) -> pl.Series:
     if type(value) in (str, bool, float) or value is None:
         return pl.Series([value], nan_to_null=True)
+    if isinstance(value, datetime | np.datetime64) and value != value:  # NaT.
+        return pl.Series([None])
     series = series_of([value]) if np.isscalar(value) or not hasattr(value, "__len__") else None
     if series is None or kind_of(series) == "other":
         raise ProgrammingError(

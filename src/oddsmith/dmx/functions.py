@@ -8,9 +8,10 @@ from oddsmith.dmx.syntax import Call
 #: DMX's own, without those of VBA and Excel.
 MINING_FUNCTIONS = [*prediction_functions.FUNCTIONS, *table_functions.FUNCTIONS]
 
+_FUNCTIONS = [*MINING_FUNCTIONS, *scalar_functions.FUNCTIONS]
 _BY_NAME = {
     name.lower(): function
-    for function in reversed([*MINING_FUNCTIONS, *scalar_functions.FUNCTIONS])
+    for function in reversed(_FUNCTIONS)
     for name in (function.name, function.name.rpartition("!")[2])
 }
 _FOR_OTHER_ALGORITHMS = "belongs to other algorithms"
@@ -32,5 +33,5 @@ def function_for(call: Call) -> Function:
         return found
     if reason := _FOR_OTHER_ALGORITHMS if name.startswith("cluster") else _REFUSED.get(name):
         raise NotSupportedError(f"{call.function} is not supported. It {reason}.", call.at)
-    known = (own.name if "!" in name else own.name.rpartition("!")[2] for own in _BY_NAME.values())
+    known = (own.name if "!" in name else own.name.rpartition("!")[2] for own in _FUNCTIONS)
     raise unknown("function", call.function, known, call.at)

@@ -20,16 +20,19 @@ _LONGEST_CACHED = 20_000
 
 _BRACKETED = r"\[(?:[^\]\0]++|\]\])*+\]"
 _TOKEN = re.compile(
-    rf"""(?P<END>;|^[ \t]*+GO[ \t\r]*+(?:--.*)?$)
-    |(?P<SPACE>[^\S\n]+|[\n\ufeff]|(?://|--).*|/\*[\s\S]*?\*/)
+    rf"""(?P<END>;|(?<![^\r\n\ufeff])[ \t]*+GO(?=[ \t]*+(?:[\r\n;]|--|//|\x1a?\Z)))
+    |(?P<SPACE>[^\S\r\n]+|[\r\n\ufeff]|\x1a\Z|(?://|--)[^\r\n]*|/\*[\s\S]*?\*/)
     |(?P<STRING>N?'(?:[^']++|'')*+')
     |(?P<BRACKETED>\$?{_BRACKETED})
     |(?P<WORD>\$?[^\W\d]\w*)
     |(?P<NUMBER>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:e[+-]?[0-9]+)?)
     |(?P<PARAMETER>[@:](?:\w+|{_BRACKETED}))
     |(?P<SIGN><>|[<>!]=|/\*|.)""",
-    re.VERBOSE | re.IGNORECASE | re.MULTILINE,
+    re.VERBOSE | re.IGNORECASE,
 )
+#: In a query these are never names, so a clause that lacks its end is found where the next starts.
+_CLAUSE = re.compile(r"(?<!\.)(?:FROM|WHERE|ORDER\s+BY)\b", re.IGNORECASE)
+_OPERATORS = {*map(repr, ["+", "-", "*", "/", "=", "<>", "!=", "<", "<=", ">", ">="]), "AND", "OR", "IS"}
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _DESCRIPTIONS = {
     "WORD": "a name",
@@ -48,6 +51,7 @@ _HINTS = {
     "LIKE": "DMX has no LIKE; use InStr, Left or Right.",
     "IN": "DMX has no IN; join the comparisons with OR.",
     "BETWEEN": "DMX has no BETWEEN; use >= and <=.",
+    "&": "To join text, use +.",
     "WHEN": "DMX has no CASE; use IIf.",
     **dict.fromkeys('"`\u2018\u2019\u201c\u201d', "Put text in '...' and a name in [...]."),
     **dict.fromkeys(("JOIN", "INNER", "LEFT"), "The only join in DMX is PREDICTION JOIN."),
@@ -59,6 +63,7 @@ _HINTS = {
 #: By the text up to and with the token that was found.
 _HINTS_AFTER = {
     r"order\s+by\b[^;]*,\Z": "ORDER BY takes one expression.",
+    r"\btop\s+\S+\s+percent\b[\s*]*\S+\Z": "TOP takes a number of rows, and no PERCENT.",
     r"\bcount\s*\(\s*\*\Z": "DMX has no aggregates.",
 }
 
@@ -102,7 +107,7 @@ _remembered = lru_cache(256)(_parsed)
 def _statement(first: re.Match[str], others: Iterator[re.Match[str]]) -> Statement:
     grammar, terminals = _grammar()
     parser: Any = grammar.parse_interactive("")
-    depth, text = 0, first.string
+    depth, text, is_query = 0, first.string, False
     match: re.Match[str] | None = first
     try:
         while match is not None and match.lastgroup != "END":
@@ -111,8 +116,12 @@ def _statement(first: re.Match[str], others: Iterator[re.Match[str]]) -> Stateme
                 kind, depth = terminals.get(spelt, kind), depth + (spelt in "({") - (spelt in ")}")
                 if depth > DEEPEST:
                     raise ParseError(TOO_DEEP, at)
-            elif kind == "WORD" and terminals.get(spelt.upper()) in parser.choices():
+            elif kind == "WORD" and (
+                terminals.get(spelt.upper()) in parser.choices()
+                or (is_query and _CLAUSE.match(text, at))
+            ):
                 kind, spelt = terminals[spelt.upper()], spelt.upper()
+                is_query |= spelt == "SELECT"
             parser.feed_token(Token(kind, spelt, at))
             match = next(others, None)
         spelt, at = "", end
@@ -129,13 +138,27 @@ def _statement(first: re.Match[str], others: Iterator[re.Match[str]]) -> Stateme
 
 def _unexpected(parser: Any, text: str, found: str, at: int) -> ParseError:
     words = {name: own if own[0].isalpha() else repr(own) for own, name in _grammar()[1].items()}
-    expected = sorted({_DESCRIPTIONS.get(name) or words[name] for name in parser.accepts()})
-    choices = " or ".join(filter(None, [", ".join(expected[:-1]), *expected[-1:]]))
+    shown = expected = sorted({_DESCRIPTIONS.get(name) or words[name] for name in parser.accepts()})
+    if "'/'" in expected:  # An expression can go on.
+        shown = ["an operator", *(own for own in expected if own not in _OPERATORS)]
+    choices = " or ".join(filter(None, [", ".join(shown[:-1]), *shown[-1:]]))
     what = "something else" if may_hold_secrets(text) else quoted(found)
-    before = text[max(0, at - 200) : at + len(found)]
-    hints = (hint for pattern, hint in _HINTS_AFTER.items() if re.search(pattern, before, re.I))
-    hint = _HINTS.get(found.upper()) or next(hints, "")
     met = f"found {what}" if found else "the statement ends"
-    error = ParseError(f"Expected {choices}, but {met}. {hint}".strip(), at)
+    error = ParseError(
+        f"Expected {choices}, but {met}. {_hint(text, found, at, expected)}".strip(), at
+    )
     error.expected = tuple(expected)
     return error
+
+
+def _hint(text: str, found: str, at: int, expected: list[str]) -> str:
+    if found.upper() == "NOT" and (after := re.match(r"\s+(\w+)", text[at + 3 : at + 50])):
+        found = after[1]
+    before = text[max(0, at - 200) : at + len(found)]
+    hints = (hint for pattern, hint in _HINTS_AFTER.items() if re.search(pattern, before, re.I))
+    if hint := _HINTS.get(found.upper()) or next(hints, ""):
+        return hint
+    if _CLAUSE.match(text, at):
+        return "If that is a name, put it in [...]." * ("a name" in expected)
+    is_alias = "AS" in expected and (found.isidentifier() or found.startswith("["))
+    return "An alias needs AS before it." * is_alias

@@ -49,7 +49,8 @@ def _subject(scope: Scope, call: Call) -> tuple[ModelLayer, Column, bool]:
         raise ProgrammingError(f"{call.function} takes a predictable column first.", node.at)
     column = named(layer.predictor.model.columns, node.last)
     if column is None or (node.parts[1:] and not layer.spelling(node)):
-        scope.over(1, layer).layer_of(node)
+        scope.layer_of(node)  # It may be unknown, and not just another table's.
+        column = None
     if column is None or not column.is_predictable:
         raise ProgrammingError(
             f"{quoted(node)} is not predictable. The model predicts {names(layer.names())}.",

@@ -12,7 +12,7 @@ from oddsmith.dmx.definitions import Column, Model, Structure
 from oddsmith.dmx.errors import DataError, NotSupportedError, ProgrammingError, unknown
 from oddsmith.dmx.rowsets import of_frame, of_records, taken
 from oddsmith.dmx.states import codes_of, learned_states
-from oddsmith.dmx.syntax import Expression, Name, Procedure
+from oddsmith.dmx.syntax import Name, Procedure
 from oddsmith.encoding.inputs import NestedInput, StateInput
 from oddsmith.evaluation.classes import ClassEvaluation
 from oddsmith.evaluation.pipeline import evaluate
@@ -50,20 +50,11 @@ class _Judged(NamedTuple):
     threshold: float | None
 
 
-def _name(context: Context, node: Expression) -> Name:
-    """From an identifier, or from text."""
-    return (
-        node
-        if isinstance(node, Name)
-        else Name((context.scope.text(node).strip("[]"),), at=node.at)
-    )
-
-
 def _judged(context: Context, call: Procedure, counts: tuple[str, ...]) -> _Judged:
     nodes, scope, catalog = list(call.arguments), context.scope, context.catalog
     listed: list[Name] = []
     while nodes and (isinstance(nodes[0], Name) or isinstance(scope.constant(nodes[0]), str)):
-        listed.append(_name(context, nodes.pop(0)))
+        listed.append(scope.name(nodes.pop(0)))
     if not listed or not len(counts) < len(nodes) <= len(counts) + 4:
         raise ProgrammingError(
             f"Write {call.name.last}(structure [, models], {', '.join(counts)}, 'target' "
@@ -72,7 +63,7 @@ def _judged(context: Context, call: Procedure, counts: tuple[str, ...]) -> _Judg
         )
     structure = catalog.structure(listed[0])
     numbers = [scope.count(nodes.pop(0), what) for what in counts]
-    target, state = _name(context, nodes[0]), scope.constant(nodes[1]) if nodes[1:] else None
+    target, state = scope.name(nodes[0]), scope.constant(nodes[1]) if nodes[1:] else None
     threshold = scope.converted(nodes[2], as_number)[0] if nodes[2:] else None
     if threshold is not None and not 0 <= threshold <= 1:
         raise ProgrammingError("A threshold is a probability, from 0 to 1.", nodes[2].at)
@@ -201,7 +192,7 @@ def _cross_validation(context: Context, call: Procedure) -> Table:
 def _attributes(context: Context, call: Procedure) -> Table:
     if len(call.arguments) != 1:
         raise ProgrammingError("Write GetModelAttributes('model').", call.at)
-    model = context.catalog.model(_name(context, call.arguments[0]))[1]
+    model = context.catalog.model(context.scope.name(call.arguments[0]))[1]
     mining = context.catalog.trained(model, call.at).mining
     mined, inputs, targets = mining.network.mined, set(mining.inputs), set(mining.targets)
     predictable = {own.name: own for own in mining.network.targets}
@@ -228,7 +219,7 @@ def _scores(context: Context, call: Procedure) -> Table:
         raise ProgrammingError(
             "Write GetAttributeScores(model, 'target', value 1, value 2).", call.at
         )
-    model, target = (_name(context, node) for node in call.arguments[:2])
+    model, target = (context.scope.name(node) for node in call.arguments[:2])
     mining = context.catalog.trained(context.catalog.model(model)[1], call.at).mining
     found = mining.discrimination(target.last, *map(context.scope.constant, call.arguments[2:]))
     leaning = pl.col("lift_1") / pl.col("lift_2")

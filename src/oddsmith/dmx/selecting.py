@@ -111,10 +111,7 @@ def _states(
             name.at,
         )
     path.append(column)
-    known = catalog.part(model.states) if model.states else {}
-    if model.trained:
-        known = known | {own.name: own for own in catalog.trained(model).network.mined.columns}
-    states = states_in(known, *(own.name for own in path))
+    states = states_in(catalog.states(model), *(own.name for own in path))
     if states is None and structure.states:
         states = states_in(catalog.part(structure.states), *(own.source for own in path))
     if states is None and not model.states:

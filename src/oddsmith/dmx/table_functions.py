@@ -62,7 +62,7 @@ def _is_case(is_test: bool, scope: Scope, call: Call) -> Value:
 
 def _structure_column(scope: Scope, call: Call) -> Value:
     _hidden(scope, call, IS_TEST, "the CASES of a model")
-    name, known = scope.text(call.arguments[0]).strip("[]"), list[str]()
+    name, known = scope.name(call.arguments[0]).last, list[str]()
     for layer in scope.layers:
         if (found := layer.hidden(name)) is not None:
             return found

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from oddsmith import errors, progress
 from oddsmith.dmx import cases, syntax
 from oddsmith.dmx.context import Context
-from oddsmith.dmx.definitions import Binding, Model, Structure, as_picked, key_of, now
+from oddsmith.dmx.definitions import Binding, Column, Model, Structure, as_picked, key_of, now
 from oddsmith.dmx.errors import DataError, Error, ProgrammingError
 from oddsmith.dmx.parsing import parse
 from oddsmith.dmx.rowsets import Value, rowset
@@ -70,9 +70,7 @@ def insert(context: Context, statement: syntax.Insert) -> None:
             "INSERT INTO MINING STRUCTURE.",
             statement.name.at,
         )
-    binding = Binding(
-        statement.text, model.columns if model else tuple(map(as_picked, structure.columns))
-    )
+    binding = Binding(statement.text, _columns_of(structure, model))
     values, rows = _read(context, statement, binding)
     if ending:
         context.catalog.put(
@@ -83,6 +81,10 @@ def insert(context: Context, statement: syntax.Insert) -> None:
     structure = replace(structure, binding=binding if can_repeat else None)
     structure = _with_cases(context, structure, cases.loaded(structure, values, rows))
     context.catalog.put(retrained(context, structure, models))
+
+
+def _columns_of(structure: Structure, model: Model | None) -> tuple[Column, ...]:
+    return model.columns if model else tuple(map(as_picked, structure.columns))
 
 
 def _read(context: Context, insert: Any, binding: Binding) -> tuple[dict[str, Value], Table]:
@@ -99,7 +101,7 @@ def _with_states(
     context: Context, structure: Structure, model: Model | None, rows: Table
 ) -> Structure:
     owner = model or structure
-    columns = model.columns if model else tuple(map(as_picked, structure.columns))
+    columns = _columns_of(structure, model)
     known = context.catalog.part(owner.states) if owner.states else {}
     part = context.catalog.keep("states", known | learned_states(columns, rows))
     return (
@@ -181,11 +183,7 @@ def delete(context: Context, statement: syntax.Delete) -> None:
         )
     if model is not None:
         if model.trained is not None:
-            states = catalog.part(model.states) if model.states else {}
-            states = states | {
-                own.name: own for own in catalog.trained(model).network.mined.columns
-            }
-            model = replace(model.untrained(), states=catalog.keep("states", states))
+            model = replace(model.untrained(), states=catalog.keep("states", catalog.states(model)))
         catalog.put(structure.with_model(model))
         return
     structure = replace(structure, cases=None, n_test_cases=0)
