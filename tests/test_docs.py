@@ -28,7 +28,7 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
         ("docs/penalties.md", "churn", "An elastic-net penalty"),
         ("docs/explaining.md", "churn", "The most profitable threshold for 'yes'"),
         ("docs/export.md", "churn", "the odds of 'yes' against 'no'"),
-        ("docs/report.md", "churn", "churn.html"),
+        ("docs/report.md", "churn", "<Report on 'churn'>"),
         ("docs/mining.md", "tutorials", "3,500 fitted, 1,500 held out"),
         ("docs/dmx.md", "warehouse", "$ADJUSTEDPROBABILITY"),
         ("docs/columns.md", "tutorials", "Products(Helmet).Quantity=existing"),

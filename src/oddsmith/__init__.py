@@ -13,6 +13,7 @@ from oddsmith.errors import (
     SeparationError,
     SingularMatrixError,
 )
+from oddsmith.version import __version__ as __version__
 
 if TYPE_CHECKING:
     from oddsmith.encoding.specs import Continuous, Counts, Discrete, Discretized, Nested
@@ -37,7 +38,6 @@ if TYPE_CHECKING:
     from oddsmith.reporting.pipeline import report
     from oddsmith.tables.queries import Query
 
-__version__ = "0.1.0"
 
 __all__ = [
     "Cases",

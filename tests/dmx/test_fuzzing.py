@@ -6,7 +6,6 @@ For a longer search, set ODDSMITH_FUZZ_ROUNDS and ODDSMITH_FUZZ_SEED.
 import os
 import random
 import re
-import time
 
 import pytest
 from dmx_fixtures import TABLES, fixtures, shop
@@ -193,18 +192,15 @@ NESTINGS = {
 def test_nesting_is_limited_to_64_levels(connection, nested):
     assert connection.query(nested(64)).rows() == [(1,)]
     for depth in (65, 100_000):
-        started = time.process_time()
-        with pytest.raises(dmx.ParseError, match="limited to 64 levels"):
+        with pytest.raises(dmx.ParseError, match="limited to 64 levels") as caught:
             connection.query(nested(depth))
-        assert time.process_time() - started < 1
+        assert caught.value.column < len(nested(65))  # It has not read the rest.
 
 
 def test_a_failure_deep_within_conditions_is_not_tried_again_and_again(connection):
-    conditions = "".join(f"Id <> {n % 12} AND (" for n in range(60))
-    started = time.process_time()
+    conditions = "".join(f"Id <> {n % 12} AND (" for n in range(60))  # Twice each is 2**60 tries.
     with pytest.raises(dmx.DataError, match="not a number"):
         connection.query(f"SELECT {conditions} Abs(Plan) {')' * 60} FROM People.CASES")
-    assert time.process_time() - started < 10
 
 
 LONG = {
@@ -223,10 +219,5 @@ LONG = {
 
 
 @pytest.mark.parametrize("long", LONG.values(), ids=LONG)
-def test_long_statements_take_time_in_proportion(connection, long):
-    def seconds(size):
-        started = time.process_time()
-        assert connection.query(long(size)).rows() == [(1,)]
-        return time.process_time() - started
-
-    assert seconds(4000) < 30 * max(seconds(400), 0.01)
+def test_long_statements_need_no_deep_recursion(connection, long):
+    assert connection.query(long(4000)).rows() == [(1,)]

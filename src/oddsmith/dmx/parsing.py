@@ -32,7 +32,12 @@ _TOKEN = re.compile(
 )
 #: In a query these are never names, so a clause that lacks its end is found where the next starts.
 _CLAUSE = re.compile(r"(?<!\.)(?:FROM|WHERE|ORDER\s+BY)\b", re.IGNORECASE)
-_OPERATORS = {*map(repr, ["+", "-", "*", "/", "=", "<>", "!=", "<", "<=", ">", ">="]), "AND", "OR", "IS"}
+_OPERATORS = {
+    *map(repr, ["+", "-", "*", "/", "=", "<>", "!=", "<", "<=", ">", ">="]),
+    "AND",
+    "OR",
+    "IS",
+}
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _DESCRIPTIONS = {
     "WORD": "a name",

@@ -6,7 +6,6 @@ from functools import cache, partial, reduce
 import numpy as np
 from onnx import ModelProto, TensorProto, helper
 
-import oddsmith
 from oddsmith.export.naming import unused_prefix
 from oddsmith.export.onnx_graph import ML_DOMAIN, ROWS, Graph
 from oddsmith.export.onnx_readings import code, element_type
@@ -15,6 +14,7 @@ from oddsmith.model.frames import PREDICTION
 from oddsmith.notes import quoted
 from oddsmith.solver.dense import LARGEST
 from oddsmith.steps.description import Classes, Number, Steps, n_codes
+from oddsmith.version import __version__
 
 #: The first that have RegexFullMatch, and lookups of float64.
 _OPSETS, _IR_VERSION = {"": 20, ML_DOMAIN: 4}, 9
@@ -44,7 +44,7 @@ def model_of(steps: Steps) -> ModelProto:
         opset_imports=[helper.make_opsetid(*opset) for opset in _OPSETS.items()],
         ir_version=_IR_VERSION,
         producer_name="oddsmith",
-        producer_version=oddsmith.__version__,
+        producer_version=__version__,
     )
     helper.set_model_props(model, properties)
     return model

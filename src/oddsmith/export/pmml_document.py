@@ -6,13 +6,13 @@ from functools import cache
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element
 
-import oddsmith
 from oddsmith.export.naming import probability_names, unused_prefix
 from oddsmith.export.pmml_fields import Fields, apply, mapped, node, ref
 from oddsmith.export.refusals import ExportError, refuse_nested
 from oddsmith.model.frames import PREDICTION
 from oddsmith.notes import names, quoted
 from oddsmith.steps.description import Classes, Number, Steps, Term, n_codes
+from oddsmith.version import __version__
 
 _NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 
@@ -61,7 +61,7 @@ def document_of(steps: Steps) -> str:
     return _written(
         node(
             "PMML",
-            node("Header", node("Application", name="Oddsmith", version=oddsmith.__version__)),
+            node("Header", node("Application", name="Oddsmith", version=__version__)),
             node("DataDictionary", *data, numberOfFields=len(data)),
             model,
             xmlns="http://www.dmg.org/PMML-4_4",

@@ -10,7 +10,6 @@ from altair.utils.schemapi import debug_mode
 from jinja2 import Environment, StrictUndefined
 from markupsafe import Markup
 
-import oddsmith
 from oddsmith.mining.summary import summarise
 from oddsmith.model.model import Model
 from oddsmith.model.summary import printable
@@ -25,6 +24,7 @@ from oddsmith.reporting.measures import measures_of
 from oddsmith.reporting.remarks import remarks_of
 from oddsmith.reporting.targets import Target
 from oddsmith.reporting.wording import named, percentage, shortened
+from oddsmith.version import __version__
 
 #: In all: the classes that have their own odds ratios and favours, and the listed coefficients.
 _MOST_CLASSES, _MOST_COEFFICIENTS = 6, 1000
@@ -51,7 +51,7 @@ def page_of(findings: Findings) -> str:
         policy=Markup(policy),
         style=Markup(style),
         script=Markup(script),
-        version=oddsmith.__version__,
+        version=__version__,
         title=findings.title
         or f"What predicts {named(parts[0]['name']) if len(parts) == 1 else targets}",
         description=_description(findings),

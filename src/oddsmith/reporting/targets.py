@@ -97,7 +97,7 @@ class Target:
             {
                 "input": pl.Series([name for name, _ in parts], dtype=pl.String),
                 "deviation": sizes,
-                "importance": 100 * sizes / (sizes.max(initial=0) or 1.0),
+                "importance": 100 * (sizes / (sizes.max(initial=0) or 1.0)),
             }
         )
         return frame.sort("deviation", descending=True, maintain_order=True)
