@@ -154,7 +154,7 @@ def test_a_boolean_column_matches_the_words_that_it_was_loaded_from(
 def test_duckdb_reads_words_for_null_among_numbers(tmp_path):
     frame = customers(nulls=True).select("y", "income", band="income")
     model = oddsmith.fit(frame, "y", columns={"band": "discretized"})
-    (path := tmp_path / "new.csv").write_text("income,band\n20000.5,NA\n , \nNA,9000\n")
+    (path := tmp_path / "new.csv").write_text("income,band\n20000.5, \n ,NA\nNA,9000\n")
     query = export.sql(model, table="t", dialect="duckdb")
     with duckdb.connect() as connection:
         connection.read_csv(path).create("t")

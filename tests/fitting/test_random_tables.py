@@ -3,12 +3,16 @@
 Each must end in an estimate that solves its own equations, checked on an orthogonalised design.
 """
 
+import os
+
 import numpy as np
 import polars as pl
 import pytest
 from support import dense_design, draw_labels, one_hot
 
 import oddsmith
+
+TABLES = int(os.environ.get("ODDSMITH_RANDOM_TABLES", 135))
 
 
 def random_table(seed, rows):
@@ -44,7 +48,8 @@ def random_table(seed, rows):
 
 @pytest.mark.parametrize(
     ("seed", "rows"),
-    [(seed, (40, 200, 1500)[seed % 3]) for seed in range(120)] + [(s, 50_000) for s in range(15)],
+    [(seed, (40, 200, 1500)[seed % 3]) for seed in range(TABLES - TABLES // 9)]
+    + [(seed, 50_000) for seed in range(TABLES // 9)],
 )
 def test_no_false_convergence(seed, rows):
     frame, weights = random_table(seed, rows)

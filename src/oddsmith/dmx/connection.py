@@ -20,6 +20,7 @@ from oddsmith.dmx.sources import Sources
 from oddsmith.dmx.store import Store
 from oddsmith.dmx.syntax import Name
 from oddsmith.dmx.trained import Trained, structure_for
+from oddsmith.forks import require_polars
 from oddsmith.mining.model import MiningModel
 from oddsmith.model.model import Model
 from oddsmith.tables.table import loose
@@ -95,6 +96,7 @@ class Connection:
     ) -> Iterator[pl.DataFrame]:
         """Each rowset of a script, as its statement is reached. A syntax error anywhere stops it
         before it starts."""
+        require_polars()
         if not isinstance(parameters, Mapping) and parameters not in (None, (), []):
             raise ProgrammingError("Parameters have names: pass a dict, and write @name.")
         given = {loose(str(name).lstrip("@")): own for name, own in dict(parameters or {}).items()}

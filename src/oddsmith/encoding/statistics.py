@@ -10,6 +10,7 @@ from msgspec import Struct
 from oddsmith.encoding import kernels
 from oddsmith.encoding.numbers import AS_IT_IS, NumberSource, refuse_extremes
 from oddsmith.encoding.variety import Variety
+from oddsmith.forks import require_polars
 from oddsmith.native import Codes, Floats, Indices
 from oddsmith.partitions import Partitioned
 from oddsmith.solver.blocks import BLOCK_CELLS
@@ -199,6 +200,7 @@ def variety(scans: Partitioned[Scan], name: str) -> Variety:
 
 def some_values(scans: Partitioned[Scan], name: str) -> Floats:
     """A few hundred of a numeric column's distinct values, whatever the order of the rows."""
+    require_polars()
 
     def fewest(*parts: Floats) -> Floats:
         values = pl.Series(np.concatenate(parts), dtype=pl.Float64).drop_nans().unique()

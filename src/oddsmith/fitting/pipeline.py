@@ -10,6 +10,7 @@ from oddsmith.fitting.shrinkage import Shrinkage
 from oddsmith.fitting.start import prepare
 from oddsmith.fitting.task import Task, task_for
 from oddsmith.fitting.tuning import tuned
+from oddsmith.forks import plain_work
 from oddsmith.model.estimate import Penalty, check_penalty
 from oddsmith.model.model import Model
 
@@ -61,18 +62,21 @@ def fit(
         a weak prior. "ml" raises `SeparationError` in that case. "firth" is always Firth's.
     """
     check_estimate(method, penalty)
-    with task_for(
-        data,
-        target,
-        inputs=inputs,
-        columns=columns,
-        interactions=interactions,
-        reference=reference,
-        reference_class=reference_class,
-        weights=weights,
-        offset=offset,
-        intercept=intercept,
-    ) as task:
+    with (
+        plain_work(),
+        task_for(
+            data,
+            target,
+            inputs=inputs,
+            columns=columns,
+            interactions=interactions,
+            reference=reference,
+            reference_class=reference_class,
+            weights=weights,
+            offset=offset,
+            intercept=intercept,
+        ) as task,
+    ):
         return fitted(task, method, penalty)
 
 

@@ -11,6 +11,7 @@ import polars as pl
 from oddsmith import progress
 from oddsmith.encoding.inputs import NumberInput
 from oddsmith.files import replacing
+from oddsmith.forks import require_polars
 from oddsmith.mining import results, storage
 from oddsmith.mining.attributes import attributes_of, left_out
 from oddsmith.mining.network import Network
@@ -171,6 +172,7 @@ class MiningModel:
         others. `given` pins some inputs to values."""
         from oddsmith.mining.discrimination import discrimination
 
+        require_polars()
         with single_threaded_blas:
             return discrimination(self.network, column, first, second, given)
 
@@ -178,6 +180,7 @@ class MiningModel:
         """The nodes of the model, with the columns of Analysis Services' CONTENT rowset."""
         from oddsmith.mining.content import content
 
+        require_polars()
         with single_threaded_blas:
             return content(self.network)
 

@@ -10,6 +10,7 @@ import polars as pl
 from oddsmith.encoding.inputs import MISSING, State
 from oddsmith.encoding.response import by_chunk
 from oddsmith.errors import DataError, holding_warnings
+from oddsmith.forks import require_polars
 from oddsmith.model.model import Model
 from oddsmith.model.piecewise import piecewise
 from oddsmith.model.scoring import Scorer
@@ -37,6 +38,7 @@ def score(model: Model, data: Any, keep: Sequence[str] = (), *, offset: Any = No
             "`score` takes a Model first. Open a saved one with oddsmith.load(path). For a mining "
             "model, use its `predict`, or score one target with mining[column]."
         )
+    require_polars()
     keep = [keep] if isinstance(keep, str) else list(keep)
     scorer, cluster = model.scorer, cluster_of(data)
     if cluster is None and not isinstance(data, pl.LazyFrame):

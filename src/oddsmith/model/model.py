@@ -191,6 +191,8 @@ class Model:
         lower, upper = estimate - half_width, estimate + half_width
         withheld = pl.Series([None] * len(z), dtype=pl.Float64) if self.estimate.is_shrunk else None
         modelled = [self.classes[k] for k in self.response.solver_order[1:]]
+        with np.errstate(over="ignore"):
+            ratio, least, most = np.exp([estimate, lower, upper])
         return pl.DataFrame(
             {
                 "class": [label for label in modelled for _ in self.terms],
@@ -201,11 +203,10 @@ class Model:
                 "p": 2 * ndtr(-np.abs(z)) if withheld is None else withheld,
                 "lower": pl.Series(lower, nan_to_null=True),
                 "upper": pl.Series(upper, nan_to_null=True),
+                "odds_ratio": ratio,
+                "odds_ratio_lower": pl.Series(least, nan_to_null=True),
+                "odds_ratio_upper": pl.Series(most, nan_to_null=True),
             }
-        ).with_columns(
-            odds_ratio=pl.col("estimate").exp(),
-            odds_ratio_lower=pl.col("lower").exp(),
-            odds_ratio_upper=pl.col("upper").exp(),
         )
 
     @cached_property
@@ -218,8 +219,11 @@ class Model:
 
     def predict(self, data: Any, *, offset: Any = None) -> NDArray[Any]:
         """The likeliest class of each row."""
-        labels = np.array(self.classes, dtype=object if isinstance(self.classes[0], str) else None)
-        return labels.take(self.predict_proba(data, offset=offset).argmax(axis=1))
+        return self._labels.take(self.predict_proba(data, offset=offset).argmax(axis=1))
+
+    @cached_property
+    def _labels(self) -> NDArray[Any]:
+        return np.array(self.classes, dtype=object if isinstance(self.classes[0], str) else None)
 
     def predict_counts(self, data: Any, trials: Any = None, *, offset: Any = None) -> Floats:
         """Expected counts, (rows, classes). `trials` is a number, an array or a column's name,

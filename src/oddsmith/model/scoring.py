@@ -1,6 +1,7 @@
 """Running a function of a model's blocks over new rows."""
 
 from collections.abc import Callable
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -10,9 +11,11 @@ from oddsmith.encoding.encoding import Encoding
 from oddsmith.encoding.maps import to_scoring_slots
 from oddsmith.encoding.response import Response, by_chunk, check_numbers, read_numbers
 from oddsmith.errors import DataError
+from oddsmith.forks import plain_work
 from oddsmith.model.estimate import Estimate
 from oddsmith.model.piecewise import piecewise
 from oddsmith.model.reading import Reader
+from oddsmith.model.shortcut import Shortcut, is_short
 from oddsmith.native import Floats
 from oddsmith.partitions import single_threaded_blas
 from oddsmith.solver.blocks import Block
@@ -30,7 +33,16 @@ class Scorer(Reader):
         with single_threaded_blas:
             self.weights = np.ascontiguousarray((self.to_slots @ estimate.weights.T).T)
 
+    @cached_property
+    def _shortcut(self) -> Shortcut | None:
+        if self.response.has_offset:
+            return None
+        return Shortcut.of(self, self.weights, self.order)
+
     def probabilities(self, data: Any, offset: Any) -> Floats:
+        shortcut = offset is None and is_short(data) and self._shortcut
+        if shortcut and (found := shortcut.probabilities(data)) is not None:
+            return found
         return self.run(data, offset, lambda block: [block.probabilities(self.weights)], 1)[0]
 
     def run(
@@ -46,6 +58,7 @@ class Scorer(Reader):
         with (
             progress.shown("Scoring"),
             single_threaded_blas,
+            plain_work(),
             self.opened(data, amounts=[self.offset_for(offset)]) as dataset,
         ):
             offset_of = by_chunk(dataset, offset, "offset", or_one=True)

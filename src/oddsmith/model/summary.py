@@ -5,6 +5,7 @@ import math
 import textwrap
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -65,7 +66,10 @@ def summarise(
     tables = [
         (
             f"{quoted(c)} against {quoted(reference)}",
-            _cells(table.slice(i * size, size)[shown], test.p_value is not None),
+            _cells(
+                [table.row(i * size + j, named=True) for j in shown.tolist()],
+                test.p_value is not None,
+            ),
         )
         for i, c in enumerate(modelled)
     ]
@@ -116,13 +120,13 @@ def _shown(parts: Parts) -> tuple[Indices, str]:
     return shown, sentence
 
 
-def _cells(table: pl.DataFrame, tested: bool) -> list[list[str]]:
-    if table["standard_error"].has_nulls():
-        terms = zip(table["term"], table["estimate"], strict=True)
+def _cells(table: list[dict[str, Any]], tested: bool) -> list[list[str]]:
+    if any(row["standard_error"] is None for row in table):
+        terms = ((row["term"], row["estimate"]) for row in table)
         cells = ([printable(term), spelt_number(value), _ratio(value)] for term, value in terms)
         return [[*_HEADINGS[:2], _HEADINGS[5]], *cells]
     rows = [_HEADINGS]
-    for row in table.iter_rows(named=True):
+    for row in table:
         rows.append(
             [
                 printable(row["term"]),

@@ -7,6 +7,7 @@ from oddsmith.encoding.inputs import NumberInput
 from oddsmith.errors import AbsentColumnError, DataError
 from oddsmith.evaluation.pipeline import Evaluation, evaluate
 from oddsmith.evaluation.subjects import subject_of
+from oddsmith.forks import require_polars
 from oddsmith.mining.attributes import Attribute
 from oddsmith.mining.model import MiningModel
 from oddsmith.model.model import Model, normal_quantile
@@ -59,6 +60,7 @@ def report(
     target, weights, offset, column, positive, threshold, level
         As in `evaluate`. Without `column`, a mining model's first three targets are reported.
     """
+    require_polars()
     inputs = [] if data is None else files_of(data)
     if path is not None:
         check_destination(path, inputs)

@@ -8,6 +8,7 @@ import polars as pl
 from msgspec import Struct
 from numpy.typing import NDArray
 
+from oddsmith.forks import require_polars
 from oddsmith.native import KINDS
 
 Kind: TypeAlias = Literal["number", "date", "boolean", "text", "nested", "other"]
@@ -86,6 +87,7 @@ class ArrayColumn(Column, frozen=True):
         return ArrayColumn(self.values[selection])
 
     def series(self) -> pl.Series:
+        require_polars()
         floating = self.values.dtype.kind == "f"
         return pl.Series(self.numbers() if floating else self.values, nan_to_null=True)
 
@@ -119,6 +121,9 @@ class ArrayColumn(Column, frozen=True):
 
 class PolarsColumn(Column, frozen=True):
     values: pl.Series
+
+    def __post_init__(self) -> None:
+        require_polars()
 
     @property
     def kind(self) -> Kind:
@@ -230,11 +235,15 @@ class CodedColumn(Column, frozen=True):
         return CodedColumn(self.codes[:0].copy(), self.categories)
 
     def series(self) -> pl.Series:
+        require_polars()
         distinct = self.distinct()
         return series_of(distinct.values).gather(distinct.codes)
 
     def distinct(self) -> Distinct:
         return Distinct(np.add(self.codes, 1, dtype=np.int32), [None, *self.categories])
+
+    def cells(self, rows: NDArray[np.intp]) -> list[Any]:
+        return [None if code < 0 else self.categories[code] for code in self.codes[rows].tolist()]
 
 
 class ArrowColumn(Column, frozen=True):
@@ -258,10 +267,39 @@ class ArrowColumn(Column, frozen=True):
         return PolarsColumn(pl.Series([self.values[row].as_py() for row in selection.tolist()]))
 
     def series(self) -> pl.Series:
+        require_polars()
         return pl.Series(self.values)
 
     def in_place(self) -> NDArray[Any] | None:
         return PolarsColumn(self.series()).in_place()
+
+
+class ArrowTextColumn(ArrowColumn, frozen=True):
+    """Plain text, as pandas holds it. Arrow codes it sooner than Polars can take it over."""
+
+    @property
+    def kind(self) -> Kind:
+        return "text"
+
+    def dtype(self) -> pl.DataType:
+        return pl.String()
+
+    def rows(self, selection: Selection) -> Column:
+        is_run = isinstance(selection, slice)
+        return ArrowTextColumn(self.values[selection] if is_run else self.values.take(selection))
+
+    def distinct(self) -> Distinct:
+        coded = self.values.dictionary_encode(null_encoding="encode")
+        coded = coded.combine_chunks() if hasattr(coded, "chunks") else coded
+        return Distinct(coded.indices.to_numpy(), coded.dictionary.to_pylist())
+
+    def cells(self, rows: NDArray[np.intp]) -> list[Any]:
+        return [self.values[row].as_py() for row in rows.tolist()]
+
+
+def arrow_column(values: Any) -> Column:
+    is_text = str(values.type) in ("string", "large_string")
+    return ArrowTextColumn(values) if is_text else ArrowColumn(values)
 
 
 class TextObjectColumn(Column, frozen=True):
@@ -280,7 +318,14 @@ class TextObjectColumn(Column, frozen=True):
         return TextObjectColumn(self.values[selection])
 
     def series(self) -> pl.Series:
-        return pl.Series([v if isinstance(v, str) else None for v in self.values], dtype=pl.String)
+        require_polars()
+        return pl.Series(self.cells(np.arange(len(self))), dtype=pl.String)
+
+    def dtype(self) -> pl.DataType:
+        return pl.String()
+
+    def cells(self, rows: NDArray[np.intp]) -> list[Any]:
+        return [cell if isinstance(cell, str) else None for cell in self.values[rows]]
 
     def distinct(self) -> Distinct:
         import pandas as pd

@@ -13,11 +13,11 @@ from oddsmith.notes import counted, names, quoted
 from oddsmith.tables.columns import (
     LISTS,
     ArrayColumn,
-    ArrowColumn,
     CodedColumn,
     Column,
     PolarsColumn,
     TextObjectColumn,
+    arrow_column,
     series_of,
 )
 from oddsmith.tables.matrices import from_sparse
@@ -38,7 +38,7 @@ def from_memory(data: Any) -> Table:
     if is_instance(data, "pandas", "DataFrame"):
         return table_of((str(name), column_of(series)) for name, series in data.items())
     if is_instance(data, "pyarrow", "Table", "RecordBatch"):
-        return table_of(zip(data.column_names, map(ArrowColumn, data.columns), strict=True))
+        return table_of(zip(data.column_names, map(arrow_column, data.columns), strict=True))
     if isinstance(data, pl.Series) or is_instance(data, "pandas", "Series"):
         return table_of([(str(data.name or "x0"), column_of(data))])
     if is_instance(data, "scipy.sparse", "sparray", "spmatrix"):
@@ -100,7 +100,7 @@ def column_of(values: Any) -> Column:
     if is_instance(values, "pandas", "Index", "Categorical") or hasattr(values, "isna"):
         return _from_pandas(sys.modules["pandas"].Series(values))
     if is_instance(values, "pyarrow", "Array", "ChunkedArray"):
-        return ArrowColumn(values)
+        return arrow_column(values)
     if isinstance(values, list) and isinstance(next(filter(_is_filled, values), None), LISTS):
         return PolarsColumn(series_of(values))
     array = values if isinstance(values, np.ndarray) else np.array(values, dtype=object)
@@ -138,7 +138,7 @@ def _from_pandas(series: Any) -> Column:
         return _from_pandas(series.sparse.to_dense())
     is_nullable = dtype.kind in "biuf" and sys.modules.get("pyarrow") is not None
     if is_nullable or isinstance(series.array, pd.arrays.ArrowExtensionArray):
-        return ArrowColumn(series.array.__arrow_array__())
+        return arrow_column(series.array.__arrow_array__())
     if pd.api.types.infer_dtype(series) == "string":
         return TextObjectColumn(np.asarray(series, dtype=object))
     cells = series.to_numpy(dtype=object, na_value=None, copy=True).tolist()

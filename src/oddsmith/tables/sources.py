@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 
 from oddsmith import progress
+from oddsmith.forks import require_polars, require_polars_unless_plain
 from oddsmith.partitions import Partitions, Streamed, in_order
 from oddsmith.tables import sizes
 from oddsmith.tables.chunks import Chunk, Key, chunks_of, like, stacked, streamed
@@ -28,6 +29,7 @@ _READING_THREADS = 4  # Each holds a piece, and Polars has threads of its own.
 
 def opened(data: Any, needs: Needs) -> AbstractContextManager[Dataset]:
     """What is stored for the dataset, here or on a cluster, is let go when the block ends."""
+    require_polars_unless_plain()
     if type(data) in (np.ndarray, dict, pl.DataFrame):  # A small call feels every check below.
         return nullcontext(Dataset.of(from_memory(data)))
     if isinstance(data, pl.LazyFrame):
@@ -55,6 +57,7 @@ def _keyed(files: list[Iterator[Piece]]) -> Generator[tuple[Key, Piece]]:
 
 @contextmanager
 def _gathered(files: list[Iterator[Piece]], needs: Needs) -> Iterator[Dataset]:
+    require_polars()
     progress.stage("Reading")
     with ExitStack() as stack:
         pieces = stack.enter_context(closing(_keyed(files)))
