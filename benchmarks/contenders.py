@@ -1,8 +1,8 @@
 """Each library's way from a user's table to a fitted model.
 
 A contender fits, and returns a function that gives the class probabilities of a table.
-Only the fit is timed. The peers run unpenalised, at their default tolerances. Of them,
-only statsmodels computes standard errors.
+The peers run unpenalised, at their default tolerances. Of them, only statsmodels computes
+standard errors.
 """
 
 import os
@@ -27,6 +27,12 @@ def oddsmith(inputs: Inputs, target: np.ndarray) -> Scorer:
     model = oddsmith.fit(inputs, target)
     assert np.isfinite(model.standard_errors).all()
     return model.predict_proba
+
+
+def classifier(inputs: Inputs, target: np.ndarray) -> Scorer:
+    from oddsmith.sklearn import LogisticRegression
+
+    return LogisticRegression().fit(inputs, target).predict_proba
 
 
 def _discrete(frame: pd.DataFrame) -> list[str]:
@@ -134,6 +140,7 @@ def statsmodels(lean: bool, inputs: Inputs, target: np.ndarray) -> Scorer:
 
 CONTENDERS: dict[str, Callable[[Inputs, np.ndarray], Scorer]] = {
     "oddsmith": oddsmith,
+    "oddsmith-sklearn": classifier,
     "sklearn-lbfgs": partial(scikit_learn, "lbfgs"),
     "sklearn-newton": partial(scikit_learn, "newton-cholesky"),
     "sklearn-cg": partial(scikit_learn, "newton-cg"),

@@ -1,4 +1,4 @@
-"""Time `oddsmith.fit` beside its peers: python benchmarks/run.py [WORKLOAD ...]
+"""Time fitting and scoring beside the peers: python benchmarks/run.py [WORKLOAD ...]
 
 Each contender runs in a process of its own, so thread pools and memory do not mix.
 """
@@ -14,6 +14,7 @@ import time
 import warnings
 from collections.abc import Callable
 from contextlib import suppress
+from copy import copy
 from dataclasses import dataclass
 from importlib.metadata import version
 from multiprocessing.connection import Connection
@@ -34,6 +35,7 @@ class Result:
     extra_bytes: float
     input_bytes: int
     log_likelihood: float
+    scoring_seconds: float
 
 
 def memory(field: str) -> float:
@@ -52,22 +54,30 @@ def reset_peak_memory() -> float:
     return memory("VmRSS")
 
 
+def least_time(call: Callable[[], object], seconds: float) -> float:
+    times: list[float] = []
+    while sum(times) < seconds or (len(times) < 2 and times[0] < 10):
+        start = time.perf_counter()
+        call()
+        times.append(time.perf_counter() - start)
+    return min(times)
+
+
 def measure(workload_name: str, contender: str) -> Result:
     workload, fit = WORKLOADS[workload_name](), CONTENDERS[contender]
-    stride = max(1, len(workload.target) // 20_000)
+    inputs, target = workload.given_to(contender), workload.target
+    stride = max(1, len(target) // 20_000)
     with suppress(np.linalg.LinAlgError):  # Only to load code; a few rows may be singular.
-        fit(workload.inputs[::stride].copy(), workload.target[::stride].copy())
+        fit(copy(inputs[::stride]), target[::stride].copy())
 
-    before = reset_peak_memory()
-    times: list[float] = []
-    while sum(times) < REPEAT_FOR_SECONDS or (len(times) < 2 and times[0] < 10):
-        start = time.perf_counter()
-        scorer = fit(workload.inputs, workload.target)
-        times.append(time.perf_counter() - start)
-        if len(times) == 1:
-            extra = memory("VmHWM") - before
-    observed = scorer(workload.inputs)[np.arange(len(workload.target)), workload.target]
-    return Result(min(times), extra, workload.size, float(np.log(observed).sum()))
+    before, start = reset_peak_memory(), time.perf_counter()
+    scorer = fit(inputs, target)
+    seconds, extra = time.perf_counter() - start, memory("VmHWM") - before
+    if seconds < 10:
+        seconds = min(seconds, least_time(lambda: fit(inputs, target), REPEAT_FOR_SECONDS))
+    observed = scorer(inputs)[np.arange(len(target)), target]
+    scoring = least_time(lambda: scorer(inputs), REPEAT_FOR_SECONDS / 3)
+    return Result(seconds, extra, workload.size, float(np.log(observed).sum()), scoring)
 
 
 def report_to(
@@ -103,24 +113,29 @@ def compare(workload: str, contenders: list[str], limit: float) -> None:
     if isinstance(ours, str):
         raise SystemExit(f"oddsmith on {workload}: {ours}")
     print(f"\n{workload} ({ours.input_bytes / 1e6:,.1f} MB)")
-    print(f"  {'':18}{'seconds':>10}{'ratio':>9}{'extra MB':>10}{'log-likelihood gap':>20}")
-    ratios = {}
+    print(
+        f"  {'':18}{'fit, s':>10}{'ratio':>9}{'extra MB':>10}{'log-likelihood gap':>20}"
+        f"{'score, s':>12}{'ratio':>9}"
+    )
+    fitting, scoring = {}, {}
     for name in ["oddsmith", *contenders]:
         result = ours if name == "oddsmith" else run_apart(measure, workload, name, limit)
         if isinstance(result, str):
             print(f"  {name:18}{result}", flush=True)
             continue
-        ratios[name] = result.seconds / ours.seconds
+        fitting[name] = result.seconds / ours.seconds
+        scoring[name] = result.scoring_seconds / ours.scoring_seconds
         gap = result.log_likelihood - ours.log_likelihood
         print(
-            f"  {name:18}{result.seconds:10.5f}{ratios[name]:8.1f}x"
-            f"{result.extra_bytes / 1e6:10.0f}{gap:20.3g}",
+            f"  {name:18}{result.seconds:10.5f}{fitting[name]:8.1f}x"
+            f"{result.extra_bytes / 1e6:10.0f}{gap:20.3g}"
+            f"{result.scoring_seconds:12.6f}{scoring[name]:8.1f}x",
             flush=True,
         )
-    del ratios["oddsmith"]
-    if ratios:
-        fastest = min(ratios, key=ratios.get)
-        print(f"  {ratios[fastest]:.1f}x the fastest peer, {fastest}")
+    for work, ratios in (("Fit", fitting), ("Score", scoring)):
+        if peers := [name for name in ratios if not name.startswith("oddsmith")]:
+            fastest = min(peers, key=ratios.get)
+            print(f"  {work}: {ratios[fastest]:.1f}x the fastest peer, {fastest}")
 
 
 def describe_machine(libraries: tuple[str, ...]) -> None:

@@ -1,11 +1,12 @@
 """Seeded tables to fit, held as a user would: an array, a pandas frame or a sparse matrix."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import polars as pl
 from scipy import sparse
 
 ADULT = Path(__file__).resolve().parents[2] / "shared/data/real/adult.parquet"
@@ -16,6 +17,12 @@ MIXED_STATES = (2, 3, 5, 8, 12, 20, 38, 50, 100, 150)
 class Workload:
     inputs: np.ndarray | pd.DataFrame | sparse.csr_array
     target: np.ndarray
+    #: Oddsmith is given a Polars frame. The peers keep the pandas one, which they take sooner.
+    as_polars: bool = False
+
+    def given_to(self, contender: str) -> np.ndarray | pd.DataFrame | pl.DataFrame:
+        is_converted = self.as_polars and contender.startswith("oddsmith")
+        return pl.from_pandas(self.inputs) if is_converted else self.inputs
 
     @property
     def size(self) -> int:
@@ -72,6 +79,21 @@ def in_frame(workload: Workload) -> Workload:
     return Workload(pd.DataFrame(workload.inputs).add_prefix("x"), workload.target)
 
 
+def in_polars(workload: Workload) -> Workload:
+    return replace(workload, as_polars=True)
+
+
+def converted(workload: Workload, **layout: object) -> Workload:
+    return Workload(np.asarray(workload.inputs, **layout), workload.target)
+
+
+def near_collinear(workload: Workload) -> Workload:
+    """Each of five numbers gains a twin that differs by a thousandth of its spread."""
+    some = workload.inputs[:, :5]
+    twins = some + np.random.default_rng(0).normal(0, some.std(axis=0) / 1000, some.shape)
+    return Workload(np.hstack([workload.inputs, twins]), workload.target)
+
+
 def as_dummies(workload: Workload) -> Workload:
     return Workload(pd.get_dummies(workload.inputs, drop_first=True), workload.target)
 
@@ -116,5 +138,13 @@ WORKLOADS: dict[str, Callable[[], Workload]] = {
     "dummies": lambda: as_dummies(generate(300_000, 5, (10, 20, 30, 40))),
     "many-states": lambda: generate(1_000_000, 10, (1000, 10)),
     "many-classes": lambda: generate(200_000, 16, classes=26, intercept=0.0),
+    "dense-columns": lambda: converted(generate(1_000_000, 50), order="F"),
+    "dense-float32": lambda: converted(generate(1_000_000, 50), dtype=np.float32),
+    "dense-frame": lambda: in_frame(generate(1_000_000, 50)),
+    "dense-polars": lambda: in_polars(in_frame(generate(1_000_000, 50))),
+    "mixed-polars": lambda: in_polars(generate(2_000_000, 10, MIXED_STATES, text=True)),
+    "near-collinear": lambda: near_collinear(generate(500_000, 25)),
+    "thousand-numbers": lambda: generate(100_000, 1_000),
+    "thousands-of-states": lambda: generate(2_000_000, 10, (5_000, 10)),
     "sparse": lambda: mostly_zero(1_000_000, 1_000, 10),
 }
