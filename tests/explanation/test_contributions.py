@@ -157,6 +157,27 @@ def test_a_reason_says_what_the_row_has():
     assert_adds_up(explain(model, frame), log_odds(model, frame))
 
 
+def first_reasons(model, rows):
+    """Of a model with one input, which speaks for one class or the other."""
+    both = [explain(model, rows, reasons=1, toward=k)["reason_1"] for k in (0, 1)]
+    return both[0].fill_null(both[1]).to_list()
+
+
+def test_a_reason_names_a_range_that_holds_the_value():
+    frame = FRAME.select("y", size=pl.when(pl.col("age") > 40).then(30).otherwise(2))
+    model = oddsmith.fit(frame, "y", columns={"size": oddsmith.Discretized(cuts=[1, 4, 6, 9])})
+    assert first_reasons(model, {"size": [0, 5, 7, 30]}) == [*["size=< 6"] * 2, *["size=>= 6"] * 2]
+
+
+def test_a_value_that_is_scored_as_missing_is_not_called_missing():
+    frame, rows = FRAME.select("y", "region"), {"region": [None, "moon"]}
+    pooled = oddsmith.fit(frame, "y", columns={"region": oddsmith.Discrete(2)})
+    assert first_reasons(pooled, rows) == ["region=(missing or unlisted)"] * 2
+    with pytest.warns(OddsmithWarning, match="read as Missing"):
+        found = first_reasons(oddsmith.mine(frame, "y"), rows)
+    assert found == ["region=(missing)", "region=(unlisted)"]
+
+
 def test_what_training_never_saw_contributes_nothing():
     model = oddsmith.fit(FRAME, "y", interactions=PAIRS)
     new = FRAME.head(50).with_columns(plan=pl.lit("gold"), age=None)

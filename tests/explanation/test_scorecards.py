@@ -131,6 +131,20 @@ def test_values_without_a_line(make):
         np.testing.assert_allclose(card.score(new)["score"], by_hand(card, new))
 
 
+def test_the_lines_of_buckets_leave_no_gap():
+    """Training has nothing below 1, or from 4 to 9."""
+    frame = FRAME.select("y", size=pl.when(pl.col("age") > 40).then(30).otherwise(2))
+    spec = oddsmith.Discretized(cuts=[1, 4, 6, 9])
+    card = scorecard(oddsmith.fit(frame, "y", columns={"size": spec}))
+    points = dict(card.table().select("state", "points").rows()[1:])
+    assert list(points) == ["< 6", ">= 6"]
+    expected = [card.base + points[state] for state in ("< 6", "< 6", ">= 6", ">= 6")]
+    np.testing.assert_allclose(card.score({"size": [0, 5, 6, 30]})["score"], expected)
+    alone = oddsmith.fit(FRAME, "y", columns={"income": oddsmith.Discretized(cuts=[1e9])})
+    states = scorecard(alone).table().filter(input="income")["state"]
+    assert states.to_list() == ["existing", "(missing)"]
+
+
 @pytest.mark.parametrize("make", [scorecard, prediction_calculator])
 def test_the_cutoff_is_the_best_of_all_thresholds(make):
     frame = STATES.with_columns(w=pl.int_range(pl.len()) % 3)

@@ -11,7 +11,8 @@ from oddsmith.encoding.buckets import value_of
 from oddsmith.encoding.inputs import NumberInput, State
 from oddsmith.evaluation.result import Result
 from oddsmith.explanation.cutoffs import Cutoff, Payoffs, ranking_of
-from oddsmith.explanation.entries import PER_DAY, UNLISTED, Entry, Line
+from oddsmith.explanation.entries import PER_DAY, Entry, Line
+from oddsmith.explanation.labels import UNLISTED
 from oddsmith.explanation.subjects import Subject
 from oddsmith.model.frames import beside, kept_columns
 from oddsmith.model.model import Model

@@ -8,13 +8,14 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from oddsmith.encoding.encoding import Encoding
-from oddsmith.encoding.inputs import EXISTING, MISSING, NumberInput, Scalar, label
+from oddsmith.encoding.inputs import EXISTING, MISSING, NumberInput, Scalar
 from oddsmith.errors import DataError
 from oddsmith.explanation.averages import means_of, slots_of
+from oddsmith.explanation.labels import UNLISTED, state_labels
 from oddsmith.native import Floats, Indices
 from oddsmith.notes import listing, quoted
 
-PER_UNIT, PER_DAY, UNLISTED = "(per unit)", "(per day)", "(unlisted)"
+PER_UNIT, PER_DAY = "(per unit)", "(per day)"
 
 
 class Line(NamedTuple):
@@ -66,8 +67,8 @@ class Entry(Struct, frozen=True):
             if column.has_missing:
                 yield Line(self.name, MISSING, points[0])
             return
-        for state, own in zip(column.states, points, strict=False):
-            yield Line(self.name, label(state), own)
+        for state, own in zip(state_labels(column), points, strict=False):
+            yield Line(self.name, state, own)
         other = points[-2] if column.pooled and column.states[-1] is None else points[-1]
         if column.kind != "existence" and abs(other) > 1e-9:
             yield Line(self.name, UNLISTED, other)

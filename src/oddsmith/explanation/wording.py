@@ -3,9 +3,10 @@
 import numpy as np
 import polars as pl
 
-from oddsmith.encoding.inputs import MISSING, NumberInput, StateInput, label
+from oddsmith.encoding.inputs import MISSING, NumberInput, StateInput
 from oddsmith.explanation.attribution import Attribution
 from oddsmith.explanation.averages import means_of, slots_of
+from oddsmith.explanation.labels import UNLISTED, state_labels
 
 
 class Wording:
@@ -22,8 +23,7 @@ class Wording:
                 first_code = encoding.layout.state_ranges[position][0]
                 sources.append((len(texts) - first_code, 0, 0, position))
                 pivots.append(np.inf)
-                # An unseen state contributes only where it is read as Missing.
-                texts += [f"{column.name}={label(state)}" for state in (*column.states, None)]
+                texts += [f"{column.name}={state}" for state in _states(column)]
             else:
                 slots = slots_of(encoding, column)
                 sources.append((len(texts), slots[-1], slots[0] * column.has_missing, -1))
@@ -42,6 +42,14 @@ class Wording:
         #: and its column of codes or -1.
         self.sources = np.array(sources, np.intp).reshape(-1, 4)
         self.pivots = np.array(pivots, np.float64)
+
+
+def _states(column: StateInput) -> list[str]:
+    """For each code. A value that is only scored as Missing is not said to be missing."""
+    labels = state_labels(column)
+    if column.pooled and column.states[-1] is None:
+        labels[-1] = "(missing or unlisted)"
+    return [*labels, UNLISTED]
 
 
 def _sides(column: NumberInput) -> tuple[str, str]:
