@@ -201,6 +201,8 @@ def test_what_cannot_be_on_a_card_is_named():
         "'age' and 'income' as continuous": lambda: prediction_calculator(model),
         "No input": lambda: prediction_calculator(oddsmith.fit(STATES, "y", penalty=Penalty(9, 1))),
         "`pdo` is a finite number above 0": lambda: scorecard(model, pdo=0),
+        "`base_score` and of": lambda: scorecard(model, base_score=-1e19, whole_points=True),
+        "`pdo` is at most": lambda: scorecard(model, pdo=1e308, whole_points=True),
         "both '1'": lambda: scorecard(model, good=1, bad=1),
         "not a str": lambda: scorecard("model.json"),
     }.items():

@@ -17,6 +17,8 @@ from oddsmith.model.model import Model
 from oddsmith.notes import names, quoted
 
 FULL_SCALE = 1000
+#: Far beyond it, whole points would overflow an integer.
+_LARGEST_SCALE = 10**9
 
 
 def scorecard(
@@ -49,6 +51,8 @@ def scorecard(
     _check(base_score, "base_score", -math.inf)
     _check(base_odds, "base_odds", 0)
     _check(pdo, "pdo", 0)
+    if max(abs(base_score), pdo) > _LARGEST_SCALE:
+        raise DataError(f"The size of `base_score` and of `pdo` is at most {_LARGEST_SCALE:,}.")
     single, subject = _single(model, column)
     favoured, other = _sides(subject, good, bad)
     factor = pdo / math.log(2)
