@@ -301,6 +301,17 @@ def test_scorecard_prints_scores_and_finds_a_threshold(run):
     assert run(f"scorecard model.json data.csv {line}")[1] == f"{best}\n"
 
 
+def test_a_threshold_on_rows_with_another_target_or_other_weights(run):
+    run("fit data.csv -t y --weights w -o model.json")
+    FRAME.rename({"y": "outcome", "w": "n"}).write_csv("new.csv")
+    card = oddsmith.scorecard(oddsmith.load("model.json"))
+    line = "scorecard model.json new.csv --true-positive-profit 3 --false-positive-cost 2"
+    for option, weights in (("--weights n", "w"), ("--unweighted", 1)):
+        best = card.cutoff(FRAME, true_positive_profit=3, false_positive_cost=2, weights=weights)
+        assert run(f"{line} -t outcome {option}") == (0, f"{best}\n", "")
+    assert run("scorecard model.json new.csv --unweighted")[0] == 2
+
+
 @pytest.mark.parametrize(
     "line",
     [

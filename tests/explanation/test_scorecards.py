@@ -97,7 +97,7 @@ def test_two_of_many_classes():
     np.testing.assert_allclose(scores, 600 + 20 * np.log2(chances[:, 2] / chances[:, 1] / 50))
     with pytest.raises(DataError, match="name `good` and `bad`"):
         scorecard(model, good=2)
-    with pytest.raises(DataError, match="`positive`"):
+    with pytest.raises(DataError, match="`positive`, or --good"):
         prediction_calculator(model)
 
 

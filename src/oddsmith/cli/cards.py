@@ -7,10 +7,20 @@ from cyclopts import Parameter
 
 import oddsmith
 from oddsmith.cli.commands import app
-from oddsmith.cli.options import FOR_MINING, Names, Output, cases_of, names, source, wrong_usage
+from oddsmith.cli.evaluation import _weights
+from oddsmith.cli.options import (
+    FOR_MINING,
+    Names,
+    Output,
+    cases_of,
+    names,
+    outcome_of,
+    source,
+    wrong_usage,
+)
 
-_SCALE = Parameter(group="Scale")
-Payoff = Annotated[float | None, Parameter(group="Threshold")]
+_SCALE, _THRESHOLD = Parameter(group="Scale"), Parameter(group="Threshold")
+Payoff = Annotated[float | None, _THRESHOLD]
 
 
 @app.command(sort_key=4.5)
@@ -36,6 +46,10 @@ def scorecard(
     true_negative_profit: Payoff = None,
     false_positive_cost: Payoff = None,
     false_negative_cost: Payoff = None,
+    target: Annotated[list[str] | None, Parameter(name=["--target", "-t"]), _THRESHOLD] = None,
+    trials: Annotated[str | None, _THRESHOLD] = None,
+    weights: Annotated[str | None, _THRESHOLD] = None,
+    unweighted: Annotated[bool, _THRESHOLD] = False,
 ) -> None:
     """Print a model as points for each state, or score rows with those points.
 
@@ -82,6 +96,14 @@ def scorecard(
         For each other case that reaches it.
     false_negative_cost
         For each good case that does not.
+    target
+        The column of outcomes, if it is not named as in training. Repeat it for counts.
+    trials
+        The column of trials that goes with --target.
+    weights
+        The column of frequency weights, if it is not named as in training.
+    unweighted
+        Count each row once, though training had weights.
     """
     from oddsmith.cli.output import refuse_overwriting, table_writer
     from oddsmith.explanation import points
@@ -93,6 +115,9 @@ def scorecard(
         false_positive_cost=false_positive_cost,
         false_negative_cost=false_negative_cost,
     )
+    known = _given(target=outcome_of(target, trials), weights=_weights(weights, unweighted))
+    if known and not payoffs:
+        wrong_usage("--target, --weights and --unweighted need a profit or a cost.")
     if calculator and scale:
         wrong_usage(
             "--calculator has its own scale. Of the options for that, it takes only --good."
@@ -113,7 +138,7 @@ def scorecard(
     if data and not payoffs:
         write(card.scored_frames(cases, names(keep)))
         return
-    result = card.cutoff(cases, **payoffs) if payoffs else card
+    result = card.cutoff(cases, **payoffs, **known) if payoffs else card
     if csv or output is not None:
         write([result.table()])
     else:

@@ -86,7 +86,9 @@ def prediction_calculator(
     single, subject = _single(model, column)
     favoured = subject.modelled if positive is None else subject.position(positive)
     if favoured is None:
-        raise DataError(f"{_among(subject)} Name the one that points favour with `positive`.")
+        raise DataError(
+            f"{_among(subject)} Name the one that points favour with `positive`, or --good."
+        )
     _, entries = entries_of(
         subject.encoding, subject.contrasts([favoured], None)[0] @ subject.weights
     )
