@@ -45,6 +45,7 @@ def test_text_goes_to_standard_output(model, cases, capfd):
         ("-o model.txt", "Give --format"),
         ("-o model.sql --table new", "SQL needs --dialect and --table"),
         ("-o model.pmml --keep id", "only for SQL"),
+        ("--dialect duckdb --table t --rename a=age a=income", "'a' with 'age' and 'income'"),
         ("--format onnx", "Name a file with --output"),
     ],
 )

@@ -77,8 +77,8 @@ def export(
             dialect=dialect,
             column=column,
             keep=names(keep),
-            rename=dict(split(own, "=", "--rename", "THERE=MODEL") for own in names(rename)),
-            nested=dict(split(own, "=", "--nested", "NAME=TABLE") for own in nested or ()),
+            rename=_pairs(names(rename), "--rename", "THERE=MODEL"),
+            nested=_pairs(nested or [], "--nested", "NAME=TABLE"),
         )
         content = f"{query}\n".encode()
     if output is None:
@@ -86,3 +86,11 @@ def export(
         return
     with replacing(output) as stream:
         stream.write(content)
+
+
+def _pairs(items: list[str], option: str, form: str) -> dict[str, str]:
+    pairs: dict[str, str] = {}
+    for left, right in (split(item, "=", option, form) for item in items):
+        if pairs.setdefault(left, right) != right:
+            wrong_usage(f"{option} pairs {left!r} with {pairs[left]!r} and {right!r}. Choose one.")
+    return pairs
