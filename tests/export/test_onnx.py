@@ -35,6 +35,15 @@ def scored(proto, rows):
     return result
 
 
+def test_a_float32_is_widened_by_way_of_its_text():
+    rate = pl.col("plan").replace_strict({"basic": 0.1, "plus": 0.7, "pro": 2.5})
+    frame = customers().select("y", rate=rate.cast(pl.Float32))
+    for spec in ("discrete", Discretized(cuts=[0.7, 1])):
+        model = oddsmith.fit(frame, "y", columns={"rate": spec})
+        found = scored(export.onnx(model), frame.cast({"rate": pl.String}))
+        np.testing.assert_allclose(found, model.predict_proba(frame), rtol=0, atol=1e-9)
+
+
 def test_the_scores_are_the_models(case):
     proto = export.onnx(case.model, column=case.column)
     found = scored(proto, case.rows)
