@@ -364,3 +364,18 @@ def test_headings_that_the_apostrophe_makes_equal_are_refused(run):
     status, _, err = run("predict model.json new.csv --keep =n,'=n")
     assert status == 1
     assert "Two columns would be headed" in err
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "predict m.json data.csv --rename a=age a=income",
+        "predict m.json data.csv --nested a=one.csv --nested a=two.csv",
+        "fit data.csv --target y --nested a=one.csv --nested a=two.csv",
+        "fit data.csv --target y --reference a=plus --reference a=pro",
+    ],
+)
+def test_a_name_that_is_paired_twice_is_refused(run, line):
+    status, _, err = run(line)
+    assert status == 2
+    assert "pairs 'a' with" in err

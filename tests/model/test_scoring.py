@@ -123,3 +123,10 @@ def test_prediction_error_of_labels_and_of_counts():
     )
     with pytest.raises(DataError, match="-2 in row 1"):
         model.predict_counts(doses, -2)
+
+
+def test_a_column_with_no_name_keeps_it_and_keep_may_be_none():
+    frame = FRAME.select("y", "plan", "age").rename({"age": ""})
+    model = oddsmith.fit(frame, "y")
+    assert "" in oddsmith.explain(model, frame, keep=None).columns
+    assert oddsmith.score(model, frame, keep=["", ""]).columns == ["", "prediction", "p_0", "p_1"]

@@ -7,7 +7,6 @@ from cyclopts import Parameter
 
 import oddsmith
 from oddsmith.cli.commands import app
-from oddsmith.cli.evaluation import _weights
 from oddsmith.cli.options import (
     FOR_MINING,
     Names,
@@ -16,6 +15,7 @@ from oddsmith.cli.options import (
     names,
     outcome_of,
     source,
+    weights_of,
     wrong_usage,
 )
 
@@ -115,7 +115,7 @@ def scorecard(
         false_positive_cost=false_positive_cost,
         false_negative_cost=false_negative_cost,
     )
-    known = _given(target=outcome_of(target, trials), weights=_weights(weights, unweighted))
+    known = _given(target=outcome_of(target, trials), weights=weights_of(weights, unweighted))
     if known and not payoffs:
         wrong_usage("--target, --weights and --unweighted need a profit or a cost.")
     if calculator and scale:

@@ -17,6 +17,7 @@ from oddsmith.cli.options import (
     outcome_of,
     source,
     split,
+    weights_of,
     wrong_usage,
 )
 from oddsmith.cli.settings import PLAIN_ALGORITHM, PLAIN_FIT, Algorithm, Fitting
@@ -117,7 +118,7 @@ def evaluate(
         oddsmith.load(model),
         cases_of(source(data, query), nested, rename),
         target=outcome,
-        weights=_weights(weights, unweighted),
+        weights=weights_of(weights, unweighted),
         offset=offset,
         column=column,
         positive=positive,
@@ -250,7 +251,7 @@ def stability(
         oddsmith.load(model),
         expected,
         actual,
-        weights=_weights(weights, unweighted),
+        weights=weights_of(weights, unweighted),
         offset=offset,
         column=column,
         positive=positive,
@@ -268,9 +269,3 @@ def _show(result: Any, as_json: bool) -> None:
 
 def print_json(content: dict[str, Any]) -> None:
     print(json.dumps(content, indent=2, allow_nan=False))
-
-
-def _weights(name: str | None, unweighted: bool) -> str | int | None:
-    if name is not None and unweighted:
-        wrong_usage("Choose one of --weights and --unweighted.")
-    return 1 if unweighted else name

@@ -8,7 +8,7 @@ from cyclopts import Parameter
 
 import oddsmith
 from oddsmith.cli.commands import app
-from oddsmith.cli.options import Names, Output, names, split, wrong_usage
+from oddsmith.cli.options import Names, Output, names, pairs, wrong_usage
 
 _FORMATS = {".sql": "sql", ".pmml": "pmml", ".xml": "pmml", ".onnx": "onnx"}
 
@@ -77,8 +77,8 @@ def export(
             dialect=dialect,
             column=column,
             keep=names(keep),
-            rename=_pairs(names(rename), "--rename", "THERE=MODEL"),
-            nested=_pairs(nested or [], "--nested", "NAME=TABLE"),
+            rename=pairs(names(rename), "--rename", "THERE=MODEL"),
+            nested=pairs(nested, "--nested", "NAME=TABLE"),
         )
         content = f"{query}\n".encode()
     if output is None:
@@ -86,11 +86,3 @@ def export(
         return
     with replacing(output) as stream:
         stream.write(content)
-
-
-def _pairs(items: list[str], option: str, form: str) -> dict[str, str]:
-    pairs: dict[str, str] = {}
-    for left, right in (split(item, "=", option, form) for item in items):
-        if pairs.setdefault(left, right) != right:
-            wrong_usage(f"{option} pairs {left!r} with {pairs[left]!r} and {right!r}. Choose one.")
-    return pairs

@@ -70,7 +70,8 @@ class Columns:
         for item in self.nested or ():
             if "=" not in item and Path(item).suffix.lower() in _TABLE_FILES:
                 wrong_usage(f"--nested takes a name before the file, as in Items={item}.")
-        return dict(item.partition("=")[::2] for item in self.nested or ())
+        items = [item if "=" in item else f"{item}=" for item in self.nested or ()]
+        return pairs(items, "--nested", "NAME=FILE")
 
     def files(self) -> list[str]:
         return list(filter(None, self.children().values()))
@@ -141,8 +142,8 @@ def source(data: tuple[str, ...], query: str | None) -> Any:
 
 
 def cases_of(rows: Any, nested: list[str] | None, rename: list[str] | None) -> Any:
-    children = dict(split(item, "=", "--nested", "NAME=FILE") for item in nested or ())
-    renamed = dict(split(item, "=", "--rename", "HERE=TRAINING") for item in names(rename))
+    children = pairs(nested, "--nested", "NAME=FILE")
+    renamed = pairs(names(rename), "--rename", "HERE=TRAINING")
     return oddsmith.Cases(rows, children, rename=renamed)
 
 
@@ -150,6 +151,12 @@ def outcome_of(target: list[str] | None, trials: str | None) -> Any:
     if not target:
         return None if trials is None else wrong_usage("--trials needs --target.")
     return oddsmith.Counts(*target, trials=trials) if trials or len(target) > 1 else target[0]
+
+
+def weights_of(name: str | None, unweighted: bool) -> str | int | None:
+    if name is not None and unweighted:
+        wrong_usage("Choose one of --weights and --unweighted.")
+    return 1 if unweighted else name
 
 
 def penalty_of(strength: float | None) -> Any:
@@ -168,6 +175,14 @@ def split(item: str, separator: str, option: str, form: str) -> tuple[str, str]:
     if not found:
         wrong_usage(f"{option} takes {form}, not {item!r}.")
     return left, right
+
+
+def pairs(items: list[str] | None, option: str, form: str) -> dict[str, str]:
+    found: dict[str, str] = {}
+    for left, right in (split(item, "=", option, form) for item in items or ()):
+        if found.setdefault(left, right) != right:
+            wrong_usage(f"{option} pairs {left!r} with {found[left]!r} and {right!r}. Choose one.")
+    return found
 
 
 def wrong_usage(message: str) -> NoReturn:

@@ -7,8 +7,7 @@ from cyclopts import Parameter
 
 import oddsmith
 from oddsmith.cli.commands import app
-from oddsmith.cli.evaluation import _weights
-from oddsmith.cli.options import Names, cases_of, outcome_of, source, wrong_usage
+from oddsmith.cli.options import Names, cases_of, outcome_of, source, weights_of, wrong_usage
 
 _PROFIT = Parameter(group="Profit")
 
@@ -95,7 +94,7 @@ def report(
         revenue=revenue,
         cost=cost,
         target=outcome_of(target, trials),
-        weights=_weights(weights, unweighted),
+        weights=weights_of(weights, unweighted),
         offset=offset,
         column=column,
         positive=positive,

@@ -6,7 +6,7 @@ from typing import Any, Literal
 from cyclopts import Parameter
 
 import oddsmith
-from oddsmith.cli.options import Names, names, split, wrong_usage
+from oddsmith.cli.options import Names, names, pairs, split, wrong_usage
 
 
 @Parameter(name="*", group="Model")
@@ -47,14 +47,11 @@ class Fitting:
     method: Literal["auto", "ml", "firth"] = "auto"
 
     def arguments(self) -> dict[str, Any]:
-        references = (
-            split(own, "=", "--reference", "COLUMN=STATE") for own in self.reference or ()
-        )
         return {
             "interactions": [
                 split(own, ":", "--interaction", "A:B") for own in names(self.interaction)
             ],
-            "reference": dict(references),
+            "reference": pairs(self.reference, "--reference", "COLUMN=STATE"),
             "reference_class": self.reference_class,
             "weights": self.weights,
             "offset": self.offset,

@@ -21,7 +21,7 @@ from oddsmith.model.summary import Summary, printable
 from oddsmith.native import Floats
 from oddsmith.notes import Note, quoted
 from oddsmith.solver.blocks import BLOCK_CELLS, Block
-from oddsmith.tables.table import Table
+from oddsmith.tables.table import Table, names_in
 
 BASE = "(base)"
 _MOST_PRINTED = 1000
@@ -88,7 +88,7 @@ class Scorecard(Result):
 
     def scored_frames(self, data: Any, keep: str | Iterable[str] = ()) -> Iterator[pl.DataFrame]:
         """The result of `score`, a run of rows at a time."""
-        kept = [keep] if isinstance(keep, str) else list(keep)
+        kept = names_in(keep)
         subject, weights, dtype = self._subject, self._weights, int if self._is_whole else float
 
         def frame(table: Table) -> pl.DataFrame:

@@ -16,7 +16,7 @@ from oddsmith.mining.model import MiningModel
 from oddsmith.model.frames import beside, kept_columns
 from oddsmith.model.model import Model
 from oddsmith.model.piecewise import piecewise
-from oddsmith.tables.table import Table
+from oddsmith.tables.table import Table, names_in
 
 MOST_CELLS, MOST_REASONS = 500_000_000, 100
 
@@ -59,7 +59,7 @@ def explain(
         As in scoring.
     """
     explainer = _explainer(model, reasons, toward, against, column, offset)
-    kept = [keep] if isinstance(keep, str) else list(keep)
+    kept = names_in(keep)
     inputs = explainer.attribution.names if reasons is None else []
 
     def frame(table: Table) -> pl.DataFrame:

@@ -8,6 +8,7 @@ from oddsmith.export.refusals import ExportError
 from oddsmith.mining.model import MiningModel
 from oddsmith.model.model import Model
 from oddsmith.steps import steps_of
+from oddsmith.tables.table import names_in
 
 if TYPE_CHECKING:
     from onnx import ModelProto
@@ -35,7 +36,7 @@ def sql(
     from oddsmith.export.sql_syntax import Syntax
 
     syntax = Syntax(dialect_called(dialect), rename or {})
-    kept = [keep] if isinstance(keep, str) else list(dict.fromkeys(keep))
+    kept = names_in(keep)
     return syntax.written(query_of(steps_of(model, column), syntax, table, kept, nested or {}))
 
 

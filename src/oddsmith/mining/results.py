@@ -15,7 +15,7 @@ from oddsmith.mining.scoring import Scoring
 from oddsmith.model.piecewise import piecewise
 from oddsmith.notes import names, quoted
 from oddsmith.partitions import single_threaded_blas
-from oddsmith.tables.table import Table
+from oddsmith.tables.table import Table, names_in
 
 #: It reproduces every adjusted probability that Microsoft published.
 ADJUSTMENT = 17 / 3
@@ -53,7 +53,7 @@ def in_frames(
     network: Network, data: Any, keep: str | Iterable[str], result: Callable[..., pl.DataFrame]
 ) -> Iterator[pl.DataFrame]:
     """One of the results below, for a run of the rows at a time."""
-    kept = [keep] if isinstance(keep, str) else list(keep)
+    kept = names_in(keep)
     with single_threaded_blas, network.reader.opened(data, kept) as dataset:
         yield from piecewise(dataset, lambda table: result(network, table, kept))
 

@@ -18,7 +18,7 @@ from oddsmith.notes import names
 from oddsmith.partitions import as_a_task
 from oddsmith.tables.clusters import cluster_of
 from oddsmith.tables.frames import from_memory, is_instance
-from oddsmith.tables.table import Table
+from oddsmith.tables.table import Table, names_in
 
 #: Further columns for a table that has been scored, given its `offset` argument.
 Extra: TypeAlias = Callable[[Table, Any], list[pl.Series]]
@@ -39,7 +39,7 @@ def score(model: Model, data: Any, keep: Sequence[str] = (), *, offset: Any = No
             "model, use its `predict`, or score one target with mining[column]."
         )
     require_polars()
-    keep = [keep] if isinstance(keep, str) else list(keep)
+    keep = names_in(keep)
     scorer, cluster = model.scorer, cluster_of(data)
     if cluster is None and not isinstance(data, pl.LazyFrame):
         frames = list(scored_frames(scorer, data, keep, offset))
@@ -103,11 +103,11 @@ def kept_columns(table: Table, keep: list[str]) -> list[pl.Series]:
 def beside(first: Iterable[pl.Series], results: Iterable[pl.Series]) -> pl.DataFrame:
     """A frame of some columns, which may be the user's, and then some results."""
     columns = [*first, *results]
-    try:
-        return pl.DataFrame(columns)
-    except pl.exceptions.DuplicateError:
+    by_name = {series.name: series for series in columns}  # From a list, Polars would rename "".
+    if len(by_name) < len(columns):
         counts = Counter(series.name for series in columns)
-        raise _clash([name for name, count in counts.items() if count > 1]) from None
+        raise _clash([name for name, count in counts.items() if count > 1])
+    return pl.DataFrame(by_name)
 
 
 def _heading(label: State | None) -> str:
@@ -115,7 +115,7 @@ def _heading(label: State | None) -> str:
 
 
 def _clash(columns: list[str]) -> DataError:
-    return DataError(f"The kept column {names(columns)} has the name of a result. Rename it.")
+    return DataError(f"The column {names(columns)} has the name of a result. Rename it.")
 
 
 def _scored(scorer: Scorer, data: Any, table: Table, keep: list[str], offset: Any) -> Any:

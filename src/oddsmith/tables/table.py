@@ -26,6 +26,13 @@ def loose(name: str) -> str:
     return name.strip().casefold()
 
 
+def names_in(given: str | Iterable[str] | None) -> list[str]:
+    """An argument that is one name or several, without repeats."""
+    return (
+        [given] if isinstance(given, str) else list(dict.fromkeys(() if given is None else given))
+    )
+
+
 def spelling_in(known: Collection[str], name: str) -> str | None:
     """The known spelling of a name. Case and outer spaces matter only to break a tie."""
     if name in known:
