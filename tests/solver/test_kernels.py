@@ -9,7 +9,7 @@ from scipy import sparse
 from scipy.special import log_softmax, softmax
 
 from oddsmith.encoding import kernels as column_kernels
-from oddsmith.native import elementary
+from oddsmith.native import elementary, kernel
 from oddsmith.solver import kernels
 from oddsmith.solver.blocks import Block, Layout
 from oddsmith.solver.dense import Dense, place_of
@@ -190,3 +190,14 @@ def test_exp_and_log1p_are_right_to_the_last_digits():
     xs = np.concatenate([[0.0], np.geomspace(1e-300, 707, 20_000), np.linspace(0, 30, 20_000)])
     np.testing.assert_allclose(both(xs), np.column_stack([np.exp(-xs), np.log1p(xs)]), rtol=7e-16)
     assert [pair[0] for pair in both(np.array([709.0, 1e300]))] == [0.0, 0.0]
+
+
+def test_a_kernel_cannot_make_an_array_of_its_own():
+    """Numba would free it after the last use of its name, while pointers into it live on."""
+
+    def total(count):
+        return np.zeros(count).sum()
+
+    assert numba.njit(total)(3) == 0
+    with pytest.raises(numba.NumbaError, match="zeros"):
+        kernel(numba.intp)(total)

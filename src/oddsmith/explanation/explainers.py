@@ -54,7 +54,8 @@ class Explainer(ABC):
         def explain(block: Block, rows: slice) -> None:
             block = replace(block, dense=Dense.of(block.numbers()), start=0)
             if len(places) > 1:
-                kernels.likeliest(block.probabilities(subject.weights), places, aims[rows])
+                probabilities = block.probabilities(subject.weights)
+                kernels.likeliest(probabilities, places, aims[rows], np.empty(kernels.TILE))
             consume(block, rows, aims[rows], totals[rows])
             if block.offset is not None:
                 offsets[rows] = block.offset * aim.offset_factors[aims[rows]]
@@ -129,7 +130,8 @@ class Reasons(Explainer):
             parts = np.empty((len(own.scalars), len(block)))
             tops = np.full((self.count, len(block)), self._floor)
             self._add_up(block, aims, parts, 0, totals)
-            kernels.rank_columns(parts, self._index_mask, self._sign_mask, tops.view(np.float64))
+            masks, n_inputs = (self._index_mask, self._sign_mask), own.constants.shape[1]
+            kernels.rank_columns(parts, *masks, tops.view(np.float64), np.empty(kernels.TILE))
             kernels.name_columns(
                 parts, block.numbers(), block.codes, wording.sources, wording.pivots, tops,
                 self._index_mask, texts, sizes, rows.start,
@@ -137,8 +139,9 @@ class Reasons(Explainer):
             if block.sparse is not None and self._absences.size:
                 kernels.rank_entries(
                     *block.sparse.arrays, own.owners, own.entry_weights, aims, own.constants,
-                    self._absences, wording.sources, wording.pivots, tops, self._index_mask,
-                    self._sign_mask, texts, sizes, rows.start,
+                    self._absences, wording.sources, wording.pivots, tops, *masks,
+                    texts, sizes, rows.start,
+                    np.zeros((n_inputs, 3)), np.empty(n_inputs, np.intp), tops[:, 0].copy(),
                 )  # fmt: skip
 
         def pair(rank: int) -> tuple[pl.Series, pl.Series]:

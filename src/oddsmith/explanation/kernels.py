@@ -12,18 +12,19 @@ from numpy.typing import NDArray
 from oddsmith.native import Codes, Floats, Indices, kernel, reads, step, writes
 from oddsmith.native.instructions import row_of
 
-_TILE = 512
+TILE = 512
 _MATRIX, _VECTOR, _CODES = reads("float64", 2), reads("float64", 1), reads("uint16", 2)
 _AIMS, _INDICES, _INTEGERS = reads("uint16", 1), reads("intp", 1), reads("int32", 1)
+#: Working space of TILE numbers.
+_SCRATCH = writes("float64", 1)
 _ENTRIES = _INDICES, _INTEGERS, _VECTOR, reads("int32", 2), _MATRIX
 
 
-@kernel(_MATRIX, _INDICES, writes("uint16", 1))
-def likeliest(probabilities: Floats, places: Indices, aims: Codes) -> None:
+@kernel(_MATRIX, _INDICES, writes("uint16", 1), _SCRATCH)
+def likeliest(probabilities: Floats, places: Indices, aims: Codes, tops: Floats) -> None:
     """Which of the rows at `places` is the largest; of equals, the first. `aims` starts as 0."""
-    tops = np.empty(_TILE)
-    for start in range(0, len(aims), _TILE):
-        count = min(_TILE, len(aims) - start)
+    for start in range(0, len(aims), TILE):
+        count = min(TILE, len(aims) - start)
         best, top = row_of(aims, 0, start), row_of(tops, 0, 0)
         for i in range(count):
             top[i] = -1.0
@@ -53,8 +54,8 @@ def add_columns(
     """Fill out[:, first:] for the first inputs, and `totals`, from all but the sparse slots."""
     width, n_cells, n_inputs = codes.shape[1], cells.shape[1], constants.shape[1]
     last = len(cells) - 1  # A choice of two vectorises, and a look-up does not.
-    for start in range(0, len(aims), _TILE):
-        count, route = min(_TILE, len(aims) - start), 0
+    for start in range(0, len(aims), TILE):
+        count, route = min(TILE, len(aims) - start), 0
         aim, total = row_of(aims, 0, start), row_of(totals, 0, start)
         for i in range(count):
             total[i] = row_of(intercepts, 0, 0)[aim[i]]
@@ -128,14 +129,15 @@ def _key(value: float, index: int, index_mask: int, sign_mask: int) -> Any:
     return (np.float64(value).view(np.int64) & sign_mask | index_mask) - index
 
 
-@kernel(_MATRIX, types.int64, types.int64, writes("float64", 2))
-def rank_columns(parts: Floats, index_mask: int, sign_mask: int, tops: Floats) -> None:
+@kernel(_MATRIX, types.int64, types.int64, writes("float64", 2), _SCRATCH)
+def rank_columns(
+    parts: Floats, index_mask: int, sign_mask: int, tops: Floats, keys: Floats
+) -> None:
     """Enter the keys of `parts` in `tops`, which is (reasons, rows) from the largest down. They
     are viewed as floats, whose max and min are single instructions."""
-    keys = np.empty(_TILE)
     key = row_of(keys, 0, 0)
-    for start in range(0, tops.shape[1], _TILE):
-        count = min(_TILE, tops.shape[1] - start)
+    for start in range(0, tops.shape[1], TILE):
+        count = min(TILE, tops.shape[1] - start)
         for index in range(len(parts)):
             own = row_of(parts, index, start)
             for i in range(count):
@@ -195,6 +197,7 @@ def _enter(top: Indices, n_reasons: int, key: int) -> None:
 @kernel(
     *(*_ENTRIES, _AIMS, _MATRIX, reads("int32", 2), reads("intp", 2), _VECTOR, reads("int64", 2)),
     *(types.int64, types.int64, writes("uint32", 2), writes("float64", 2), types.intp),
+    *(writes("float64", 2), writes("intp", 1), writes("int64", 1)),
 )
 def rank_entries(
     starts: Indices,
@@ -213,14 +216,18 @@ def rank_entries(
     texts: NDArray[np.uint32],
     sizes: Floats,
     first: int,
+    held: Floats,
+    marks: Indices,
+    ranked: Indices,
 ) -> None:
     """Merge the sparse inputs into the reasons that `name_columns` wrote. `absences` ranks them
-    by their constants, so that the many which a row lacks need not be looked at."""
+    by their constants, so that the many which a row lacks need not be looked at.
+
+    The last three are working space. `held` starts as zeros, and has for each input the last row
+    that had it, its contribution there, and its largest value.
+    """
     n_reasons, n_inputs = len(tops), constants.shape[1]
     n_scalars = n_inputs - absences.shape[1]
-    # For each input: the last row that had it, its contribution there, and its largest value.
-    held, marks = np.zeros((n_inputs, 3)), np.empty(n_inputs, np.intp)
-    ranked = np.empty(n_reasons, np.int64)
     top, met = row_of(ranked, 0, 0), row_of(marks, 0, 0)
     for i in range(len(aims)):
         weight, constant = row_of(weights, aims[i], 0), row_of(constants, aims[i], 0)

@@ -38,6 +38,8 @@ def kernel(*arguments: Any, regroup: bool = False) -> Callable[[Function], Funct
             error_model="numpy",
             fastmath=_REGROUP if regroup else False,
             no_cfunc_wrapper=True,
+            # So a kernel cannot make an array, which numba would free while a pointer is in use.
+            _nrt=False,
         )
         # The compiler makes millions of objects, and collecting among them takes a tenth longer.
         was_collecting = gc.isenabled()
