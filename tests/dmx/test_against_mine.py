@@ -194,3 +194,16 @@ def test_node_ids_name_the_output_nodes():
     assert (found.height, found["p.$NODEID"].null_count()) == (8, 3)
     for key, node in found.drop_nulls().rows():
         assert nodes[node] == f"items({key})=Existing"
+
+
+@pytest.mark.parametrize("spellings", [(0, -1), (0.0, 2.0), ("0", "-1"), ("no", "yes")])
+def test_a_boolean_is_scored_as_it_was_trained(spellings):
+    rows = pl.DataFrame({"id": range(8), "x": sorted(spellings * 4), "y": [0, 0, 0, 1, 0, 1, 1, 1]})
+    query = dmx.connect().query
+    query(
+        f"""CREATE MINING MODEL B (id LONG KEY, x BOOLEAN DISCRETE, y LONG DISCRETE PREDICT) {USING}
+        (HOLDOUT_PERCENTAGE = 0) WITH DRILLTHROUGH; INSERT INTO B (id, x, y) @rows""",
+        rows=rows,
+    )
+    scoring = "SELECT x, PredictProbability(y, 1) FROM B NATURAL PREDICTION JOIN "
+    assert query(scoring + "@rows", rows=rows).equals(query(scoring + "(SELECT * FROM B.CASES)"))

@@ -6,7 +6,7 @@ from typing import Any
 import polars as pl
 from msgspec.structs import replace
 
-from oddsmith.dmx.conversions import WRITTEN, declared
+from oddsmith.dmx.conversions import WRITTEN, as_truth, declared
 from oddsmith.dmx.definitions import Column, Model, key_of, named, required
 from oddsmith.dmx.errors import ProgrammingError, unknown
 from oddsmith.dmx.rowsets import visible
@@ -109,6 +109,8 @@ def _input(column: Column, source: Table, name: str, inner: dict[str, str], at: 
             raise ProgrammingError(
                 f"Of {quoted(column.name)} and its pair, only one is a table.", at
             )
+        if column.type == "BOOLEAN":
+            return _truths(own)
         is_written_date = column.type == "DATE" and source.source == WRITTEN
         return PolarsColumn(declared(source, name, "DATE")) if is_written_date else own
     child, key = own.child, key_of(column.columns).name
@@ -130,3 +132,12 @@ def _input(column: Column, source: Table, name: str, inner: dict[str, str], at: 
     renamed = {it.source: columns[it.name] for it in column.columns if it.name in inner}
     every = {loose(n): (n, it) for group in (others, renamed, columns) for n, it in group.items()}
     return replace(own, name=column.name, child=replace(child, columns=dict(every.values())))
+
+
+def _truths(own: Any) -> Any:
+    """Scoring knows 0, 1 and the words. INSERT also takes any other number, and '-1', as true."""
+    if own.kind == "number":
+        return PolarsColumn(as_truth(own.series()))
+    if own.kind == "text" and ((text := own.series().cast(pl.String)) == "-1").any():
+        return PolarsColumn(text.replace("-1", "1"))
+    return own
