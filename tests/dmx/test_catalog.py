@@ -287,3 +287,22 @@ def test_cached_cases_do_not_follow_the_callers_array():
     )
     rows["age"][:] = 5
     assert connection.query("SELECT age FROM s.CASES")["age"].to_list() == [1, 1, 1]
+
+
+def test_a_session_model_leaves_the_cases_of_a_dropped_one(tmp_path):
+    model = f"MINING MODEL s ({COLUMNS} PREDICT) USING Microsoft_Logistic_Regression;"
+    first = connected(tmp_path, f"CREATE {model} {INSERT}")
+    mined = first.get_model("s")
+    first.query(f"DROP MINING MODEL s; CREATE SESSION {model} DROP MINING MODEL s")
+    first.add_model("s", mined, session=True)
+    assert listed(first) == {"s": True}
+    assert dmx.connect(tmp_path).query("SELECT id FROM s_Structure.CASES").height == CASES.height
+
+
+def test_a_sibling_brings_its_dependencies(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    connected().query(
+        "EXPORT MINING MODEL a TO 'a.abf'; EXPORT MINING MODEL b TO 'b.abf' WITH DEPENDENCIES"
+    )
+    script = "IMPORT FROM 'a.abf'; IMPORT FROM 'b.abf'; DELETE FROM s; INSERT INTO s"
+    assert chances(connected(None, script)) == chances(connected())

@@ -97,3 +97,16 @@ def test_the_prompt_goes_on_after_an_error_and_remembers_no_secret(run, monkeypa
     history = (tmp_path / ".oddsmith_history").read_text()
     assert "SELEKT" in history
     assert "hunter2" not in history
+
+
+@pytest.mark.parametrize("option", [["--catalog"], ["--source", "DW="]])
+@pytest.mark.parametrize(
+    "address", ["postgresql://ann:hunter2@db/shop", "Provider=MSOLAP;Password=hunter2"]
+)
+def test_an_address_in_place_of_a_path_is_not_shown(run, option, address, tmp_path, capfd):
+    with pytest.raises(SystemExit) as caught:
+        run(*option, address, "-e", "SELECT 1 AS a")
+    message = f"{caught.value} {capfd.readouterr()}"
+    assert "--source" in message
+    assert "hunter2" not in message
+    assert not list(tmp_path.glob("*hunter2*"))

@@ -91,3 +91,8 @@ def test_pandas_and_polars_read_through_it(connection):
     nested = "SELECT y, PredictHistogram(y) AS h FROM m"
     assert pl.read_database(nested, connection).rows() == connection.query(nested).rows()
     assert len(pd.read_sql(nested, connection)["h"][0]) == 3
+
+
+def test_a_row_of_pandas_is_not_a_dict_of_parameters():
+    with pytest.raises(dmx.ProgrammingError, match="pass a dict"):
+        dmx.connect().cursor().execute("SELECT @a AS a", pd.Series({"a": 1, "b": 2}))

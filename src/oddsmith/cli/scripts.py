@@ -59,7 +59,10 @@ def dmx(
     from oddsmith.cli.output import refuse_overwriting
     from oddsmith.cli.rowsets import printer, writer
     from oddsmith.dmx import connect, parse
+    from oddsmith.dmx.errors import is_address
 
+    if any(map(is_address, scripts)):
+        wrong_usage('A script is a file. Name a database with --source "NAME=URL", in quotes.')
     sources, models = _pairs(source, "--source", "PLACE"), _pairs(model, "--model", "FILE")
     values = {
         name: _typed(text) for name, text in _pairs(parameter, "--parameter", "VALUE").items()

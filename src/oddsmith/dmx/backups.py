@@ -62,7 +62,8 @@ def import_(context: Context, statement: syntax.Import) -> None:
             if here and structure.models and _bare(here) == _bare(structure):  # It has siblings.
                 for model in structure.models:
                     catalog.refuse_taken("MODEL", model.name, None)
-                catalog.put(replace(here, models=(*here.models, *structure.models)))
+                models, binding = (*here.models, *structure.models), structure.binding
+                catalog.put(replace(here, models=models, binding=here.binding or binding))
             else:
                 catalog.add(structure, None)
 

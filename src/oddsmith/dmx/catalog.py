@@ -137,13 +137,17 @@ class Catalog:
         )
 
     def add(self, structure: Structure, at: int | None) -> None:
-        """It replaces only what is left of a dropped model that made its own structure."""
+        """It replaces only what is left of a dropped model that made its own structure. If that is
+        stored, one of the session only hides it."""
         for model in structure.models:
             self.refuse_taken("MODEL", model.name, at)
         left = self._named("STRUCTURE", structure.name)
-        if left and structure.is_implicit and left[0].is_implicit and not left[0].models:
+        if not (left and structure.is_implicit and left[0].is_implicit and not left[0].models):
+            self.refuse_taken("STRUCTURE", structure.name, at)
+        elif left[0].is_session or not structure.is_session:
             self.remove(left[0])
-        self.refuse_taken("STRUCTURE", structure.name, at)
+            self.add(structure, at)  # It may have hidden a stored one.
+            return
         self.put(structure)
 
     def refuse_taken(self, kind: str, name: str, at: int | None) -> None:

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from oddsmith.dmx.building import LONGEST_NAME
 from oddsmith.dmx.catalog import Catalog
-from oddsmith.dmx.errors import Error, InterfaceError, ProgrammingError
+from oddsmith.dmx.errors import Error, InterfaceError, ProgrammingError, is_address
 from oddsmith.dmx.execution import executed
 from oddsmith.dmx.parsing import parse
 from oddsmith.dmx.sources import Sources
@@ -50,8 +50,11 @@ def connect(
     named = Sources(sources, allow_openrowset)
     if catalog is None or catalog == ":memory:":
         return Connection(Catalog(None), named)
-    if not isinstance(catalog, str | os.PathLike):
-        raise ProgrammingError("`catalog` is a path. Name the data in `sources=`.")
+    if not isinstance(catalog, str | os.PathLike) or is_address(catalog):
+        raise ProgrammingError(
+            "The catalog is a path on this computer: there is no server to connect to. Name the "
+            "data in connect(sources=...), or with --source."
+        )
     path = Path(catalog).expanduser()
     return Connection(
         Catalog(Store(path / _FILE_IN_A_FOLDER if path.is_dir() else path, "catalog")), named
@@ -97,7 +100,8 @@ class Connection:
         """Each rowset of a script, as its statement is reached. A syntax error anywhere stops it
         before it starts."""
         require_polars()
-        if not isinstance(parameters, Mapping) and parameters not in (None, (), []):
+        is_empty = isinstance(parameters, tuple | list) and not parameters
+        if not (is_empty or isinstance(parameters, Mapping | None)):
             raise ProgrammingError("Parameters have names: pass a dict, and write @name.")
         given = {loose(str(name).lstrip("@")): own for name, own in dict(parameters or {}).items()}
         for statement in parse(text):

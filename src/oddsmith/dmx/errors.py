@@ -9,6 +9,10 @@ from oddsmith.notes import names, quoted
 from oddsmith.tables.table import loose
 
 _SECRETS = re.compile("openrowset|password", re.IGNORECASE)
+#: A `Path` keeps one of a URL's two slashes. One letter before the colon is a drive.
+_ADDRESS = re.compile(
+    r"^[a-z][\w+]+:/|(^|;)\s*(provider|data ?source|server|dsn|password|pwd)\s*=", re.IGNORECASE
+)
 _CONTEXT = 60  # characters on either side
 
 
@@ -78,6 +82,11 @@ class InternalError(DatabaseError):
 def may_hold_secrets(text: str) -> bool:
     """Such text is never quoted, since one lost quote would turn a secret into plain words."""
     return _SECRETS.search(text) is not None
+
+
+def is_address(path: object) -> bool:
+    """Whether a URL or a connection string was given for a path. It must not be quoted."""
+    return _ADDRESS.search(str(path)) is not None
 
 
 def unknown(

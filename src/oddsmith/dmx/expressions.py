@@ -234,6 +234,8 @@ class Scope(Struct, frozen=True):
                 "A subselect takes no TOP, DISTINCT or FLATTENED. For the first rows, use TopCount."
             )
         nested = self.table(origin.origin)
+        if isinstance(origin.origin, Name):  # An alias may have renamed it.
+            nested = replace(nested, name=origin.origin.last)
         table, rows = self.within(nested, origin.alias).selected(select, 1, nested.owners)
         owners = nested.owners if rows is None else nested.owners[rows]
         return nest(nested.name, table, owners, self.n_rows)
