@@ -1,5 +1,7 @@
 """Larger tables, against `mine` on the same rows, Microsoft's formulas and scikit-learn."""
 
+from functools import partial
+
 import numpy as np
 import polars as pl
 import pytest
@@ -120,6 +122,23 @@ def test_filters_aliases_and_nested_values():
     )
     chances = (mined.n_fitted * pl.col("y_probability") + 1) / (mined.n_fitted + 3)
     assert_rows(found, mined.predict(rows).select(pl.col("y") == 1, chances).rows())
+
+
+def test_a_nested_filter_on_a_column_that_only_the_structure_has():
+    (cases, lines), connection = orders(), dmx.connect()
+    query = partial(connection.query, cases=cases, lines=lines)
+    query(
+        f"""CREATE MINING STRUCTURE S ([order] LONG KEY, y BOOLEAN DISCRETE,
+            items TABLE (item TEXT KEY, qty LONG CONTINUOUS));
+        ALTER MINING STRUCTURE S ADD MINING MODEL M
+            ([order], y PREDICT, items (item) WITH FILTER (qty > 1)) {USING};
+        INSERT INTO S ([order], SKIP, y, items (SKIP, item, qty, SKIP)) {SHAPED}"""
+    )
+    head, tail = "SELECT PredictProbability(y) FROM M", f"PREDICTION JOIN {SHAPED} AS t"
+    paired = f"{head} {tail} ON M.items.item = t.items.item"
+    expected = query(f"{head} NATURAL {tail}", lines=lines.filter(pl.col("qty") > 1))
+    assert_rows(query(paired), expected.rows())
+    assert not query(paired, lines=lines.with_columns(qty=2)).equals(expected)
 
 
 @pytest.fixture(scope="module", params=[255, 5], ids=["all keys", "keys dropped"])

@@ -306,3 +306,9 @@ def test_a_sibling_brings_its_dependencies(tmp_path, monkeypatch):
     )
     script = "IMPORT FROM 'a.abf'; IMPORT FROM 'b.abf'; DELETE FROM s; INSERT INTO s"
     assert chances(connected(None, script)) == chances(connected())
+
+
+def test_a_folder_that_is_absent_does_not_become_a_file(tmp_path):
+    with pytest.raises(dmx.Error, match=r"new.catalog\.db"):
+        connected(f"{tmp_path}/new/")
+    assert not (tmp_path / "new").exists()

@@ -110,3 +110,9 @@ def test_an_address_in_place_of_a_path_is_not_shown(run, option, address, tmp_pa
     assert "--source" in message
     assert "hunter2" not in message
     assert not list(tmp_path.glob("*hunter2*"))
+
+
+def test_an_empty_source_is_not_the_current_folder(run, capfd):
+    with pytest.raises(SystemExit):
+        run("--source", "DW=", "-e", "SELECT 1 AS a")
+    assert "nothing after its name" in capfd.readouterr().err

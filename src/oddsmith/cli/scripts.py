@@ -113,6 +113,8 @@ def _pairs(items: list[str] | None, option: str, form: str) -> dict[str, str]:
     parts = [item.partition("=") for item in items or ()]
     if not all(name and sign and "://" not in name for name, sign, _ in parts):
         wrong_usage(f"{option} takes NAME={form}.")
+    if option == "--source" and not all(value for *_, value in parts):
+        wrong_usage("A --source has nothing after its name. For this folder, write NAME=.")
     return {name: value for name, _, value in parts}
 
 

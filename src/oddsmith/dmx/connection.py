@@ -56,9 +56,9 @@ def connect(
             "data in connect(sources=...), or with --source."
         )
     path = Path(catalog).expanduser()
-    return Connection(
-        Catalog(Store(path / _FILE_IN_A_FOLDER if path.is_dir() else path, "catalog")), named
-    )
+    is_folder = path.is_dir() or os.fspath(catalog).endswith(("/", os.sep))
+    store = Store(path / _FILE_IN_A_FOLDER if is_folder else path, "catalog")
+    return Connection(Catalog(store), named)
 
 
 class Connection:

@@ -114,7 +114,6 @@ def _input(column: Column, source: Table, name: str, inner: dict[str, str], at: 
         is_written_date = column.type == "DATE" and source.source == WRITTEN
         return PolarsColumn(declared(source, name, "DATE")) if is_written_date else own
     child, key = own.child, key_of(column.columns).name
-    others = {} if inner else dict(child.columns)
     if not inner:
         inner = {key: name} if list(child.columns) == [name] else _alike(column.columns, child)
     if key not in inner:
@@ -130,7 +129,9 @@ def _input(column: Column, source: Table, name: str, inner: dict[str, str], at: 
     }
     # A nested filter knows the columns by the structure's names, and may need some others.
     renamed = {it.source: columns[it.name] for it in column.columns if it.name in inner}
-    every = {loose(n): (n, it) for group in (others, renamed, columns) for n, it in group.items()}
+    every = {
+        loose(n): (n, it) for group in (child.columns, renamed, columns) for n, it in group.items()
+    }
     return replace(own, name=column.name, child=replace(child, columns=dict(every.values())))
 
 
