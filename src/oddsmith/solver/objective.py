@@ -7,7 +7,7 @@ import numpy as np
 from msgspec import Struct
 
 from oddsmith.native import Floats, Indices
-from oddsmith.solver.algebra import Cholesky, in_each_class, square
+from oddsmith.solver.algebra import Cholesky, factored, in_each_class, square
 from oddsmith.solver.design import Design, movement
 from oddsmith.solver.likelihood import Derivatives, derivatives, firth_derivatives, squared_error
 
@@ -112,7 +112,7 @@ class Objective:
         source = sums if self.exact else self.derivatives(self.informant, weights, True)
         matrix, variances, noise = self.restricted(source.information), None, 0.0
         if problem.firth:
-            factor = Cholesky(matrix)
+            factor = factored(matrix)
             covariance = np.zeros((weights.size, weights.size))
             covariance[np.ix_(self.free, self.free)] = factor.inverse()
             same = self.informant is self.sample
@@ -132,9 +132,9 @@ class Objective:
     def factored(self, information: Floats) -> Cholesky:
         """The factor of an information matrix over the free weights, with the prior's added."""
         if self.problem.precision is None:
-            return Cholesky(information)
+            return factored(information)
         modelled, size = self.shape[0], len(self.problem.active)
         matrix, diagonal = information.copy(), np.arange(size)
         added = self.problem.precision[:, None, None] * self.among_classes
         matrix.reshape(modelled, size, modelled, size)[:, diagonal, :, diagonal] += added
-        return Cholesky(matrix)
+        return factored(matrix)
