@@ -1,11 +1,22 @@
 """The command line: arguments in, text out."""
 
+import gc
 import io
 import os
 import sys
 import warnings
 
 from oddsmith.errors import OddsmithError, OddsmithWarning
+
+
+def run() -> None:
+    """As a process of its own. Looking for garbage among the libraries' objects, as they are
+    imported and again at the exit, would be a quarter of a small job."""
+    gc.set_threshold(100_000)
+    try:
+        main()
+    finally:
+        gc.freeze()
 
 
 def main(arguments: list[str] | None = None) -> None:

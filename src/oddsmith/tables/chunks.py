@@ -78,6 +78,13 @@ class _Entry(NamedTuple):
 class _Type(NamedTuple):
     dtype: pl.DataType
     has_values: bool
+    #: For text that is all plain numbers, their type.
+    numbers: pl.DataType | None
+
+    @classmethod
+    def of(cls, column: Column) -> Self:
+        numbers = column.values.dtype() if isinstance(column, NumeralColumn) else None
+        return cls(column.dtype(), column.has_values(), numbers)
 
 
 class _Inventory(Struct, frozen=True):
@@ -94,7 +101,7 @@ class _Inventory(Struct, frozen=True):
             if is_labelled_total(text_of(column)[0] for column in last.columns.values()):
                 totals = _sums(last)
         types = {
-            name: {_Type(column.dtype(), column.has_values()): (column.emptied(), table.source)}
+            name: {_Type.of(column): (column.emptied(), table.source)}
             for name, column in table.columns.items()
         }
         text = [name for name, column in table.columns.items() if column.kind == "text"]
@@ -206,14 +213,16 @@ def _row_of_totals(
 
 def _common_type(name: str, types: dict[_Type, tuple[Column, str]]) -> Column:
     """Chunks that have only nulls have no say. Within one source, numbers among text are text."""
-    filled = {own.dtype: found for own, found in types.items() if own.has_values}
+    filled = {own: found for own, found in types.items() if own.has_values}
     (first, source), *others = (filled or types).values()
     joined = first
     for column, other in others:
         kinds = {first.kind, column.kind}
         is_slip = bool(filled) and other != source and len(kinds) > 1 and kinds != _ALIKE
+        are_numerals = isinstance(joined, NumeralColumn) and isinstance(column, NumeralColumn)
         try:
-            joined = _PLAIN_TEXT if kinds == {"text"} else _joined([joined, column])
+            is_text = kinds == {"text"} and not are_numerals
+            joined = _PLAIN_TEXT if is_text else _joined([joined, column])
         except pl.exceptions.PolarsError:
             is_slip = True
         if is_slip:

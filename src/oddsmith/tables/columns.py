@@ -18,6 +18,7 @@ MICROSECONDS_PER_DAY = 86_400e6
 LISTS = list, tuple, set, frozenset, np.ndarray
 _NARROW_RANGE = 4096
 _FEW_ROWS = 500  # Python codes so many sooner than Polars can start to.
+_MANY_ROWS = 20_000  # Fewer do not repay loading a kernel.
 _NAN = pl.Series([np.nan])
 
 
@@ -91,6 +92,9 @@ class ArrayColumn(Column, frozen=True):
         floating = self.values.dtype.kind == "f"
         return pl.Series(self.numbers() if floating else self.values, nan_to_null=True)
 
+    def has_values(self) -> bool:
+        return any(bool((own == own).any()) for own in (self.values[:4], self.values))
+
     def in_place(self) -> NDArray[Any] | None:
         return self.values if self.values.dtype in KINDS and self.values.flags.aligned else None
 
@@ -149,6 +153,10 @@ class PolarsColumn(Column, frozen=True):
     def series(self) -> pl.Series:
         return self.values
 
+    def cells(self, rows: NDArray[np.integer[Any]]) -> list[Any]:
+        # Unlike `gather`, this does not start a query.
+        return self.values[pl.Series(rows.astype(np.uint32))].to_list()
+
     def in_place(self) -> NDArray[Any] | None:
         series = self.values
         plain = series.dtype in (pl.Float64, pl.Float32, pl.Int64, pl.Int32)
@@ -178,6 +186,11 @@ class PolarsColumn(Column, frozen=True):
             values = [*dict.fromkeys(cell for cell in cells if cell is not None)]
             places = {value: code for code, value in enumerate(values + [None] * (None in cells))}
             return Distinct(np.array([places[cell] for cell in cells], np.uint32), list(places))
+        if dtype == pl.String and len(series) >= _MANY_ROWS:
+            from oddsmith.tables.words import numbered
+
+            if found := numbered(series.to_arrow(compat_level=pl.CompatLevel.newest())):
+                return Distinct(found[0], self.cells(found[1]))
         if dtype == pl.String:
             categories = pl.Categories.random()
             cast = series.cast(pl.Categorical(categories))
@@ -240,7 +253,9 @@ class CodedColumn(Column, frozen=True):
         return series_of(distinct.values).gather(distinct.codes)
 
     def distinct(self) -> Distinct:
-        return Distinct(np.add(self.codes, 1, dtype=np.int32), [None, *self.categories])
+        dtype = np.uint16 if len(self.categories) < 2**16 else np.int32
+        codes = np.add(self.codes, 1, dtype=dtype, casting="unsafe")
+        return Distinct(codes, [None, *self.categories])
 
     def cells(self, rows: NDArray[np.intp]) -> list[Any]:
         return [None if code < 0 else self.categories[code] for code in self.codes[rows].tolist()]
@@ -289,8 +304,14 @@ class ArrowTextColumn(ArrowColumn, frozen=True):
         return ArrowTextColumn(self.values[selection] if is_run else self.values.take(selection))
 
     def distinct(self) -> Distinct:
-        coded = self.values.dictionary_encode(null_encoding="encode")
-        coded = coded.combine_chunks() if hasattr(coded, "chunks") else coded
+        chunks = getattr(self.values, "chunks", [self.values])
+        array = chunks[0] if len(chunks) == 1 else self.values.combine_chunks()
+        if len(array) >= _MANY_ROWS:
+            from oddsmith.tables.words import numbered
+
+            if found := numbered(array.cast("large_string")):
+                return Distinct(found[0], array.take(found[1]).to_pylist())
+        coded = array.dictionary_encode(null_encoding="encode")
         return Distinct(coded.indices.to_numpy(), coded.dictionary.to_pylist())
 
     def cells(self, rows: NDArray[np.intp]) -> list[Any]:
@@ -357,7 +378,13 @@ class NumeralColumn(Column, frozen=True):
         if self.text is not None:
             return self.text.series()
         spelt = self.values.series().cast(pl.String)
-        return spelt.str.replace(".", self.decimal_mark or ".", literal=True)
+        return spelt.str.replace(".", ",", literal=True) if self.decimal_mark == "," else spelt
+
+    def emptied(self) -> Column:
+        return NumeralColumn(None, self.values.emptied(), self.decimal_mark)
+
+    def has_values(self) -> bool:
+        return self.values.has_values() or Column.has_values(self)
 
     def dtype(self) -> pl.DataType:
         return pl.String()

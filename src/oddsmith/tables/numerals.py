@@ -1,5 +1,6 @@
 """Numbers as people write them: 1234.5, 1,234.5, 1.234,5, 1 234,5, $1,234.50, (12.00)."""
 
+import math
 import re
 from collections.abc import Iterable
 from typing import Any
@@ -79,7 +80,7 @@ def plain_numbers(text: pl.Series, mark: str | None) -> pl.Series | None:
     values = cast(text, pl.Float64)
     if values is None:
         return None
-    return whole_if_possible(values.fill_nan(None) if values.is_nan().any() else values)
+    return whole_if_possible(values.fill_nan(None) if math.isnan(values.sum()) else values)
 
 
 def whole_if_possible(values: pl.Series) -> pl.Series:

@@ -124,11 +124,11 @@ def _packed(column: Column, verbatim: bool = False) -> Column:
             return column
         return PackedText.of(column.distinct(), pl.Categorical())
     if isinstance(column, NumeralColumn):
-        is_spelt = verbatim or not _mostly_distinct(column.values.series()) or _is_ambiguous(column)
+        is_spelt = verbatim or not _mostly_distinct(column.values) or _is_ambiguous(column)
         text = _packed(column.text) if is_spelt and column.text is not None else None
         return NumeralColumn(text, _packed(column.values), column.decimal_mark)
     series = column.series()
-    if column.kind == "text" and not _mostly_distinct(series):
+    if column.kind == "text" and not _mostly_distinct(PolarsColumn(series)):
         return PackedText.of(PolarsColumn(series).distinct(), series.dtype)
     if series.dtype in (*_WHOLE, *_FLOATS, pl.Boolean) and not series.has_nulls():
         return PackedNumbers(_narrowed(series.to_numpy()), series.dtype, nan_is_null=False)
@@ -153,10 +153,10 @@ def _narrowed(values: NDArray[Any]) -> NDArray[Any]:
 
 def _is_ambiguous(column: NumeralColumn) -> bool:
     """Cells such as 1.230 must keep their spelling, since later rows may show it means 1,230."""
-    cells = column.series().drop_nulls().head(100).to_list()
-    if any(evident_decimal_mark([cell]) for cell in cells):
-        return False
-    return any("." in cell or "," in cell for cell in cells)
+    text = column.series()
+    cells = (text.drop_nulls() if text.has_nulls() else text).head(100).to_list()
+    marked = [cell for cell in cells if "." in cell or "," in cell]
+    return bool(marked) and not any(evident_decimal_mark([cell]) for cell in marked)
 
 
 def pickled(value: Any) -> list[memoryview]:
@@ -167,17 +167,18 @@ def pickled(value: Any) -> list[memoryview]:
 
 
 @lru_cache(maxsize=8)
-def _sample_of(n_rows: int) -> pl.Series:
-    return pl.Series(
-        np.random.default_rng(0).choice(n_rows, _SAMPLE, replace=False), dtype=pl.UInt32
-    )
+def _sample_of(n_rows: int) -> NDArray[np.uint32]:
+    return np.random.default_rng(0).choice(n_rows, _SAMPLE, replace=False).astype(np.uint32)
 
 
-def _mostly_distinct(series: pl.Series) -> bool:
+def _mostly_distinct(column: Column) -> bool:
     """Whether there are more values than a fit can have states, by Chao's estimate from those that
     occur once and twice in a sample."""
-    if len(series) < _SAMPLE:
+    if len(column) < _SAMPLE:
         return False
-    counts = series.gather(_sample_of(len(series))).drop_nulls().unique_counts().to_numpy()
+    some = column.series()[pl.Series(_sample_of(len(column)))]
+    some = some.drop_nulls() if some.has_nulls() else some
+    is_number = column.kind == "number"  # NumPy counts so few before Polars has started to.
+    counts = np.unique_counts(some.to_numpy())[1] if is_number else some.unique_counts().to_numpy()
     once, twice = (np.count_nonzero(counts == times) for times in (1, 2))
     return bool(once**2 / (2 * twice + 2) > _MANY_VALUES)

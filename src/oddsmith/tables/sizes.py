@@ -5,7 +5,7 @@ from oddsmith.partitions import MOST_ROWS, split
 #: A source with more cells than this goes to scratch files.
 HELD_CELLS = 5_000_000
 #: Of a text file, parsed at once.
-BLOCK_BYTES = 1 << 23
+BLOCK_BYTES = 1 << 24
 CHUNK_ROWS, CHUNK_CELLS = 2 * MOST_ROWS, 4_000_000
 
 

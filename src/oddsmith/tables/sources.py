@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Generator, Iterator
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, nullcontext
-from itertools import chain
+from itertools import chain, islice
 from typing import Any
 
 import numpy as np
@@ -25,6 +25,7 @@ from oddsmith.tables.scratch import Record, Scratch, ScratchFiles
 from oddsmith.tables.table import Table
 
 _READING_THREADS = 4  # Each holds a piece, and Polars has threads of its own.
+_HELD_AT_ONCE = 2  # Not the number of threads, on which no result may depend.
 
 
 def opened(data: Any, needs: Needs) -> AbstractContextManager[Dataset]:
@@ -61,25 +62,23 @@ def _gathered(files: list[Iterator[Piece]], needs: Needs) -> Iterator[Dataset]:
     progress.stage("Reading")
     with ExitStack() as stack:
         pieces = stack.enter_context(closing(_keyed(files)))
-        key, piece = next(pieces)
-        first = piece()
-        whole = needs.whole or has_lists(first)
-        held, cells = [Chunk(key, first)], first.n_cells
-        for key, piece in pieces:
-            if cells > sizes.HELD_CELLS and not whole:
-                first.require(needs.required)
+        held: list[Chunk] = []
+        whole = needs.whole
+        while some := list(islice(pieces, _HELD_AT_ONCE)):
+            if not whole and sum(chunk.table.n_cells for chunk in held) > sizes.HELD_CELLS:
+                held[0].table.require(needs.required)
                 scratch = stack.enter_context(closing(ScratchFiles()))
-                first = first.emptied()
-                dataset = _spilled(
-                    chain(_released(held), [(key, piece)], pieces), first, needs, scratch
-                )
+                first, rest = held[0].table.emptied(), chain(_released(held), iter(some), pieces)
+                del some
+                dataset = _spilled(rest, first, needs, scratch)
                 break
-            held.append(Chunk(key, like(first, piece())))
-            cells, whole = cells + held[-1].table.n_cells, whole or has_lists(held[-1].table)
+            for key, table in Partitions(some).results(lambda own: (own[0], own[1]())):
+                held.append(Chunk(key, like(held[0].table, table) if held else table))
+                whole = whole or has_lists(table)
+            del table
         else:
-            dataset = Dataset.of(first if len(held) == 1 else stacked(Partitions(held)))
-            del held, first
-        del piece
+            dataset = Dataset.of(held[0].table if len(held) == 1 else stacked(Partitions(held)))
+            held.clear()
         yield dataset
 
 

@@ -120,7 +120,9 @@ class Text:
                 True, values.count() > 0, has_codes(text, values), values.dtype.is_float()
             )
 
-        return self.data.reduce(look)
+        # The head has this type only if every chunk does, so wide files need no pass per column.
+        is_settled = isinstance(self.data.head.columns[name], NumeralColumn)
+        return look(self.data.head) if is_settled else self.data.reduce(look)
 
     def starts_with_dates(self) -> bool:
         name = self.name
