@@ -130,3 +130,21 @@ def test_a_column_with_no_name_keeps_it_and_keep_may_be_none():
     model = oddsmith.fit(frame, "y")
     assert "" in oddsmith.explain(model, frame, keep=None).columns
     assert oddsmith.score(model, frame, keep=["", ""]).columns == ["", "prediction", "p_0", "p_1"]
+
+
+@pytest.mark.parametrize("order", ["C", "F"])
+@pytest.mark.parametrize("classes", [2, 3])
+def test_nulls_and_extremes_deep_in_a_large_matrix(order, classes):
+    frame = customers(80_000, classes=classes)
+    rows = np.array(frame.select("age", "income", r=pl.col("age") % 1).to_numpy(), order=order)
+    model = oddsmith.fit(rows, frame["y"])
+    filled, rows[70_001, 1] = rows.copy(), np.nan
+    filled[70_001, 1] = frame["income"].mean()
+    logits = np.c_[np.ones(80_000), filled] @ model.coefficients.T
+    with pytest.warns(OddsmithWarning, match="'x1' in 1 row"):
+        found = model.predict_proba(rows)
+    np.testing.assert_allclose(np.log(found[:, 1:] / found[:, :1]), logits, atol=1e-11)
+    for extreme in (np.inf, -1e71):
+        rows[70_001, 1] = extreme
+        with pytest.raises(DataError, match=r"'x1' has .* in row 70,002"):
+            model.predict_proba(rows)

@@ -44,7 +44,11 @@ def tally(codes: Codes, starts: Indices, weights: Floats, out: Floats) -> None:
 
 
 @kernel(reads("uint16", 1), reads("uint16", 1), types.intp, writes("uint16", 2))
-def recode(codes: Codes, table: Codes, column: int, out: Codes) -> None:
-    """out[:, column] = table[codes]"""
+def recode(codes: Codes, table: Codes, column: int, out: Codes) -> int:
+    """out[:, column] = table[codes]. Returns the largest of those."""
+    largest = 0
     for i in range(len(codes)):
-        out[i, np.uintp(column)] = table[codes[i]]
+        code = table[codes[i]]
+        out[i, np.uintp(column)] = code
+        largest = code if code > largest else largest
+    return largest

@@ -3,6 +3,7 @@
 import copy
 from collections import Counter
 from collections.abc import Iterator
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -11,14 +12,14 @@ from oddsmith.encoding import kernels
 from oddsmith.encoding.encoding import Encoding
 from oddsmith.encoding.inputs import NumberInput, StateInput
 from oddsmith.encoding.items import ItemCoder, SparseNumbers
-from oddsmith.encoding.numbers import NULL_FLAG, refuse_extremes
+from oddsmith.encoding.numbers import NULL_FLAG, NumberSource, refuse_extremes
 from oddsmith.encoding.spellings import Matcher
 from oddsmith.encoding.statistics import Scan
 from oddsmith.native import Codes, Floats, Indices
 from oddsmith.solver.blocks import NO_LABELS, NO_ROWS, Block
 from oddsmith.solver.dense import Dense
 from oddsmith.solver.sparse import Sparse, overlaid
-from oddsmith.tables.table import ONES, Batch
+from oddsmith.tables.table import ONES, Batch, Table
 
 _CELLS_WORTH_HOLDING = 1_500_000
 _NEAR_ZERO = 30  # standard deviations; further out, uncentred numbers would cost digits
@@ -60,11 +61,21 @@ class Encoder:
             parts.append(self.sparse_numbers(batch, unseen))
         return overlaid(parts)
 
+    @cached_property
     def can_use_raw_numbers(self) -> bool:
         return all(
             not column.has_missing and abs(column.centre) < _NEAR_ZERO * column.scale
             for column in self.encoding.numbers
         )
+
+    def in_place(self, table: Table) -> Dense | None:
+        """All the rows' numbers, unless some need converting. Finding them anew in each batch
+        would take a wide table longer than scoring it."""
+        if any(table.columns[name].in_place() is None for name in self.sources):
+            return None
+        numbers = NumberSource(Batch(table, range(table.n_rows), None))
+        dense = numbers.dense(self.sources, self.recipes)
+        return dense.as_matrix() if self.can_use_raw_numbers else dense
 
     def codes(self, scan: Scan, unseen: Counter[tuple[str, Any]] | None = None) -> Codes:
         """Counts in `unseen` the rows that fell back, by column and value."""
@@ -72,10 +83,10 @@ class Encoder:
         for position, matcher in enumerate(self.matchers):
             column = matcher.column
             local, values = scan.take_codes(column.name)
-            states = np.array([matcher.code(value) for value in values], np.intp)
-            table = (states + self.layout.state_ranges[position][0]).astype(np.uint16)
-            kernels.recode(local, table, position, codes)
-            if unseen is not None and (states == column.fallback).any():
+            states = np.array(matcher.codes(values), np.intp)
+            first = self.layout.state_ranges[position][0]
+            last = kernels.recode(local, (states + first).astype(np.uint16), position, codes)
+            if unseen is not None and last == first + column.fallback:
                 rows = np.bincount(local, minlength=len(values)) * (states == column.fallback)
                 unseen.update(
                     {(column.name, values[i]): int(rows[i]) for i in np.flatnonzero(rows)}
@@ -181,7 +192,7 @@ class EncodedBatch:
             self._held = list(self.blocks(self.dense(), loaded=True))
         elif self.rows is None and not encoder.pairs and self.numbers.keeps(encoder.sources):
             dense = self.dense()  # These blocks are only views, so they too can be held.
-            is_raw = encoder.can_use_raw_numbers() and not self.unseen
+            is_raw = encoder.can_use_raw_numbers and not self.unseen
             self._held = list(self.blocks(dense.as_matrix() if is_raw else dense))
 
     def positions(self) -> Indices:

@@ -106,6 +106,10 @@ class Matcher:
         self._null = self._codes.get(None, column.fallback)
         self._known: dict[str, int] = {}
 
+    def codes(self, values: list[Any]) -> list[int]:
+        known = zip(map(self._known.get, values), values, strict=True)
+        return [self.code(value) if code is None else code for code, value in known]
+
     def code(self, value: Any) -> int:
         if not isinstance(value, str):
             return self._search(value)

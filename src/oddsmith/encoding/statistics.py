@@ -107,7 +107,7 @@ class Scan:
         if len(values) > max(256, min(len(codes), MOST_TALLIED)):  # Many may be unused.
             present, codes = np.unique(codes, return_inverse=True)
             values = [values[i] for i in present.tolist()]
-        return codes.astype(np.uint16), values
+        return np.ascontiguousarray(codes, np.uint16), values
 
     def moments(self, names: list[str], weights: Floats, with_ends: bool) -> Moments:
         batch = self.batch

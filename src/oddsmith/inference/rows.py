@@ -100,7 +100,7 @@ class Share:
                 counts = np.divide(batch.select(attached["counts"]).T, part.amounts, order="C")
             dense = part.dense()
             if in_place and batch.kept is None and not encoder.pairs:
-                dense = dense.as_matrix() if encoder.can_use_raw_numbers() else dense
+                dense = dense.as_matrix() if encoder.can_use_raw_numbers else dense
             for block in part.blocks(dense, loaded=not dense.matrix[0]):
                 own = slice(start, start := start + len(block))
                 yield Run(mixed(block, self._mixing), None if counts is None else counts[:, own])

@@ -198,14 +198,17 @@ class Reader:
         def score(batch: Batch) -> Unseen:
             part = EncodedBatch(self.encoder, Scan(batch), offsets, n_classes, is_new=True)
             part.block_rows = min(part.block_rows, most_rows or part.block_rows)
-            start, dense = batch.span.start, part.dense()
+            start = batch.span.start
+            dense = part.dense() if whole is None else whole.from_row(start)
             for block in part.blocks(dense):
                 consume(block, slice(start, start := start + len(block)))
             part.check_numbers(batch, dense)
             return part.unseen
 
         if typed.n_rows:
-            self.warn_of(self.batches(typed).reduce(score), present)
+            batches = self.batches(typed)
+            whole = self.encoder.in_place(typed) if len(batches.parts) > 1 else None
+            self.warn_of(batches.reduce(score), present)
 
     def batches(self, typed: Table) -> Partitions[Batch]:
         return typed.batches(len(self.encoding.others))

@@ -149,6 +149,13 @@ class Dense(Struct, frozen=True):
         chosen = Dense(self.columns, self.places[own], self.recipes[own], self.wild[own])
         return Dense.of(chosen.values(start, stop))
 
+    def from_row(self, start: int) -> "Dense":
+        """Of columns that are read in place, with a count of wild cells of its own."""
+        places, (address, down, across) = self.places.copy(), self.matrix
+        places[:, 0] += start * places[:, 1] * (8 - 4 * (places[:, 2] & 1))
+        matrix = address + 8 * start * down, down, across
+        return Dense(self.columns, places, self.recipes, np.zeros_like(self.wild), matrix)
+
     def as_matrix(self) -> "Dense":
         """The same columns for BLAS to read in place, if they lie in one matrix."""
         if len(self.places) < 2 or any(c.base is not self.columns[0].base for c in self.columns):

@@ -69,6 +69,16 @@ def _logits(
 
 
 @step
+def _are_tame(modelled: int, count: int, scratch: Floats) -> bool:
+    squares = 0.0
+    for k in range(modelled):
+        logits = row_of(scratch, _LOGITS + k + 1, 0)
+        for i in range(count):
+            squares += logits[i] * logits[i]
+    return squares < 1e30
+
+
+@step
 def _softmax(
     only_shift: bool, classes: int, first: int, count: int, scratch: Floats, results: Floats
 ) -> float:
@@ -216,17 +226,22 @@ def sweep(
     for first in range(0, len(codes), tile):
         count = len(codes) - first if len(codes) - first < tile else tile
         numbers, leading, shifted = matrix + 8 * (start + first) * down, down * across, n_numbers
-        if not matrix:
-            numbers, leading, shifted = (
-                address_of(row_of(scratch, len(scratch) - n_numbers, 0)),
-                count,
-                0,
-            )
-            load(places, recipes, start + first, count, numbers, wild)
-        part = numbers, leading, down > 1, n_numbers, shifted
+        in_place = matrix != 0
+        while True:
+            if not in_place:
+                numbers = address_of(row_of(scratch, len(scratch) - n_numbers, 0))
+                leading, shifted = count, 0
+                load(places, recipes, start + first, count, numbers, wild)
+            part = numbers, leading, in_place and down > 1, n_numbers, shifted
+            if goal != GIVEN_RESIDUALS:
+                _logits(part, recipes, codes, added, weights, first, count, scratch)
+            # New rows may hide nulls or wild values in a matrix, which only `load` deals with.
+            is_unchecked = in_place and len(places) and goal <= PROBABILITIES
+            if not is_unchecked or _are_tame(len(weights), count, scratch):
+                break
+            in_place = False
 
         if goal != GIVEN_RESIDUALS:
-            _logits(part, recipes, codes, added, weights, first, count, scratch)
             widest = _softmax(goal == LOGITS, len(weights) + 1, first, count, scratch, results)
             worst = larger(worst, widest)
         if LOSS <= goal <= GRADIENT:
