@@ -1,4 +1,5 @@
-PYTHON ?= python3
+# onnxruntime, for the tests, and glum, for the benchmarks, have no build for Python 3.15.
+PYTHON ?= $(or $(shell command -v python$$(cat .python-version)),python3)
 VENV := .venv
 BIN := $(VENV)/bin
 

@@ -72,7 +72,7 @@ def _pipeline(model: object, inputs: Inputs, target: np.ndarray) -> Scorer:
 def scikit_learn(solver: str, inputs: Inputs, target: np.ndarray) -> Scorer:
     from sklearn.linear_model import LogisticRegression
 
-    return _pipeline(LogisticRegression(C=np.inf, solver=solver, max_iter=1000), inputs, target)
+    return _pipeline(LogisticRegression(alpha=0, solver=solver, max_iter=1000), inputs, target)
 
 
 def intelex(solver: str, inputs: Inputs, target: np.ndarray) -> Scorer:

@@ -134,10 +134,10 @@ def skglm(solver, inputs, target, strengths, _l1_ratio, tolerance):
 def scikit_learn(solver, inputs, target, strengths, _l1_ratio, tolerance):
     from sklearn.linear_model import LogisticRegression
 
-    matrix, inverse = standardised(inputs), 1 / (strengths[0] * len(target))
+    matrix, alpha = standardised(inputs), strengths[0] * len(target)
     # liblinear penalises the intercept, unless its column is made large.
     model = LogisticRegression(
-        C=inverse, solver=solver, tol=tolerance, max_iter=1000, intercept_scaling=100
+        alpha=alpha, solver=solver, tol=tolerance, max_iter=1000, intercept_scaling=100
     ).fit(matrix, target)
     return _linear(matrix, model.intercept_, model.coef_)
 

@@ -43,7 +43,7 @@ def raw(**options):
 
 def oracle(**options):
     return linear_model.LogisticRegression(
-        **{"C": np.inf, "solver": "newton-cholesky", "tol": 1e-12, **options}
+        **{"alpha": 0, "solver": "newton-cholesky", "tol": 1e-12, **options}
     )
 
 
@@ -115,7 +115,7 @@ def test_agrees_with_scikit_learn(classes, ours, theirs, weighted):
 def test_ridge_agrees_with_scikit_learn(penalty):
     inputs, labels = numbers()
     found = LogisticRegression(penalty=penalty).fit(inputs, labels)
-    expected = make_pipeline(StandardScaler(), oracle(C=1 / (0.05 * 400))).fit(inputs, labels)
+    expected = make_pipeline(StandardScaler(), oracle(alpha=0.05 * 400)).fit(inputs, labels)
     assert_allclose(found.predict_proba(inputs), expected.predict_proba(inputs), atol=1e-7)
 
 
@@ -123,7 +123,7 @@ def test_the_lasso_agrees_with_scikit_learn():
     inputs, labels = numbers()
     inputs = StandardScaler().fit_transform(inputs)
     found = LogisticRegression(penalty=0.05, l1_ratio=1).fit(inputs, labels)
-    expected = oracle(C=1 / (0.05 * 400), l1_ratio=1, solver="saga", max_iter=9999, random_state=0)
+    expected = oracle(alpha=0.05 * 400, l1_ratio=1, solver="saga", max_iter=9999, random_state=0)
     expected.fit(inputs, labels)
     assert 0 < np.count_nonzero(expected.coef_) < 4
     assert_allclose(found.coef_, expected.coef_, atol=1e-4)
@@ -359,7 +359,7 @@ def test_partial_fit_is_update(first, penalty):
 def test_batches_come_close_to_one_fit(size):
     inputs, labels = numbers(rows=300)
     found = in_batches(LogisticRegression(penalty=0.02), inputs, labels, size, classes=[0, 1])
-    expected = make_pipeline(StandardScaler(), oracle(C=1 / (0.02 * 300))).fit(inputs, labels)
+    expected = make_pipeline(StandardScaler(), oracle(alpha=0.02 * 300)).fit(inputs, labels)
     assert_allclose(found.predict_proba(inputs), expected.predict_proba(inputs), atol=0.02)
 
 

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from oddsmith.mining.model import MiningModel
 
 
-def load(path: str | os.PathLike[str]) -> "Model | MiningModel":
+def load(path: str | os.PathLike[str]) -> Model | MiningModel:
     """Open what a model's `save` wrote. No code in the file is run."""
     try:
         content = Path(path).expanduser().read_bytes()
@@ -21,7 +21,7 @@ def load(path: str | os.PathLike[str]) -> "Model | MiningModel":
     return decoded(content, str(path))
 
 
-def decoded(content: bytes, source: str) -> "Model | MiningModel":
+def decoded(content: bytes, source: str) -> Model | MiningModel:
     fields = envelope.parsed(content, source)
     if fields["format"] == envelope.MODEL:
         return Model(*storage.decode(fields, source))

@@ -13,14 +13,11 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache, reduce
-from typing import Any, Generic, Protocol, TypeAlias, TypeVar
+from typing import Any, Protocol
 
 from msgspec import Struct
 
 from oddsmith.errors import OddsmithError
-
-Part = TypeVar("Part")
-Result = TypeVar("Result")
 
 PARTITION_CELLS = 4_000_000
 MOST_ROWS = 65_000  # so that a partition's distinct values can be numbered in 16 bits
@@ -29,20 +26,20 @@ FEWEST_ROWS_TO_SPLIT = 16_384
 _worker = threading.local()
 
 
-class Partitions(Struct, Generic[Part], frozen=True):
+class Partitions[Part](Struct, frozen=True):
     """Partitions held in this process, worked on by a pool of threads."""
 
     parts: Sequence[Part]
 
-    def map(self, function: Callable[[Part], Result]) -> "Partitions[Result]":
+    def map[Result](self, function: Callable[[Part], Result]) -> Partitions[Result]:
         """New partitions, which are kept."""
         return Partitions(list(self.results(function)))
 
-    def spread(self, function: "Callable[[Part], Partitions[Result]]") -> "Partitions[Result]":
+    def spread[Result](self, function: Callable[[Part], Partitions[Result]]) -> Partitions[Result]:
         """Any number of new partitions for each."""
         return Partitions([own for part in self.parts for own in function(part).parts])
 
-    def reduce(
+    def reduce[Result](
         self,
         function: Callable[[Part], Result],
         combine: Callable[[Result, Result], Result] = operator.add,
@@ -51,7 +48,7 @@ class Partitions(Struct, Generic[Part], frozen=True):
             return function(self.parts[0])
         return reduce(combine, in_order(function, self.parts))
 
-    def results(self, function: Callable[[Part], Result]) -> Iterator[Result]:
+    def results[Result](self, function: Callable[[Part], Result]) -> Iterator[Result]:
         return in_order(function, self.parts) if len(self.parts) > 1 else map(function, self.parts)
 
 
@@ -62,50 +59,50 @@ class Store(Protocol):
     #: Whether reading a chunk costs next to nothing.
     is_local: bool
 
-    def results(self, work: Callable[[Any], Iterable[Result]]) -> Iterator[Result]: ...
+    def results[Result](self, work: Callable[[Any], Iterable[Result]]) -> Iterator[Result]: ...
 
-    def reduce(
+    def reduce[Result](
         self, work: Callable[[Any], Iterable[Result]], combine: Callable[[Result, Result], Result]
     ) -> Result: ...
 
-    def keep(self, work: Callable[[Any], Iterable[Any]]) -> "Store": ...
+    def keep(self, work: Callable[[Any], Iterable[Any]]) -> Store: ...
 
 
-class Streamed(Struct, Generic[Part], frozen=True):
+class Streamed[Part](Struct, frozen=True):
     """Partitions that are made anew, for each pass, from the chunks of a store."""
 
     store: Store
     steps: Callable[[Any], Iterable[Part]] = lambda chunk: [chunk]
 
-    def map(self, function: Callable[[Part], Result]) -> "Streamed[Result]":
+    def map[Result](self, function: Callable[[Part], Result]) -> Streamed[Result]:
         steps = self.steps
         return Streamed(self.store, lambda chunk: map(function, steps(chunk)))
 
-    def spread(self, function: Callable[[Part], Partitions[Result]]) -> "Streamed[Result]":
+    def spread[Result](self, function: Callable[[Part], Partitions[Result]]) -> Streamed[Result]:
         steps = self.steps
         return Streamed(
             self.store, lambda chunk: (own for part in steps(chunk) for own in function(part).parts)
         )
 
-    def reduce(
+    def reduce[Result](
         self,
         function: Callable[[Part], Result],
         combine: Callable[[Result, Result], Result] = operator.add,
     ) -> Result:
         return self.store.reduce(self.map(function).steps, combine)
 
-    def results(self, function: Callable[[Part], Result]) -> Iterator[Result]:
+    def results[Result](self, function: Callable[[Part], Result]) -> Iterator[Result]:
         return self.store.results(self.map(function).steps)
 
-    def kept(self) -> "Streamed[Part]":
+    def kept(self) -> Streamed[Part]:
         """The same partitions, stored so that the steps need not be taken again."""
         return Streamed(self.store.keep(self.steps))
 
 
-Partitioned: TypeAlias = Partitions[Part] | Streamed[Part]
+type Partitioned[Part] = Partitions[Part] | Streamed[Part]
 
 
-def in_order(
+def in_order[Part, Result](
     function: Callable[[Part], Result], parts: Iterable[Part], most_threads: int | None = None
 ) -> Iterator[Result]:
     """Like `map`, on the pool of threads."""

@@ -161,7 +161,7 @@ def test_only_dmx_errors_are_raised(generate, tmp_path, monkeypatch):
             # The executor's last resort would hide a fault of ours behind Polars' words.
             if error.line is None or "The values do not suit" in str(error):
                 faults[str(error).partition(": ")[2][:60]] = text
-        except (KeyboardInterrupt, pytest.fail.Exception):
+        except KeyboardInterrupt, pytest.fail.Exception:
             raise
         except BaseException as error:  # A Polars panic is no Exception.
             faults[repr(error)[:60]] = text

@@ -37,7 +37,7 @@ def test_it_agrees_with_scikit_learn_on_the_same_folds(classes):
     result = cross_validate(frame, "y", 5)
     held = result.held_out()
     matrix = frame.drop("y").to_dummies(["plan", "region"], drop_first=True).to_numpy()
-    peer = LogisticRegression(C=np.inf, solver="newton-cholesky", tol=1e-12)
+    peer = LogisticRegression(alpha=0, solver="newton-cholesky", tol=1e-12)
     call = peer, matrix / matrix.std(axis=0), frame["y"].to_numpy()
     folds = PredefinedSplit(held["fold"])
     expected = cross_val_predict(*call, cv=folds, method="predict_proba")

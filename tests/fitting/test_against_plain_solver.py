@@ -141,7 +141,7 @@ def test_ridge_is_scikit_learns_on_standardised_columns():
     ).hstack(frame.select("plan", "region").to_dummies())
     design = StandardScaler().fit_transform(columns.cast(pl.Float64).to_numpy())
     design[:, 1] *= np.sqrt(1 - columns["gap"].mean())  # We scale by the values that are there.
-    peer = LogisticRegression(C=1 / (0.05 * 600), solver="newton-cholesky", tol=1e-12)
+    peer = LogisticRegression(alpha=0.05 * 600, solver="newton-cholesky", tol=1e-12)
     expected = peer.fit(design, frame["y"]).predict_proba(design)
     np.testing.assert_allclose(model.predict_proba(frame), expected, atol=1e-8)
     np.testing.assert_allclose(

@@ -34,7 +34,7 @@ def peer(matrix, labels, penalty, intercept=True):
     # Our squares are on the differences between classes, which for over two is twice theirs.
     square = (penalty.strength - absolute) * (1 + (labels.max() > 1))
     return LogisticRegression(
-        C=1 / (len(labels) * (absolute + square)),
+        alpha=len(labels) * (absolute + square),
         l1_ratio=absolute / (absolute + square),
         solver="saga",
         fit_intercept=intercept,
@@ -152,7 +152,7 @@ def test_many_states_past_the_limit_of_a_hessian():
     from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
     matrix = StandardScaler(with_mean=False).fit_transform(OneHotEncoder().fit_transform(codes))
-    expected = LogisticRegression(C=1 / 0.2 / 30_000, tol=1e-10).fit(matrix, labels)
+    expected = LogisticRegression(alpha=0.2 * 30_000, tol=1e-10).fit(matrix, labels)
     assert model.n_coefficients > 10_000
     np.testing.assert_allclose(
         model.predict_proba(frame), expected.predict_proba(matrix), atol=1e-4

@@ -123,7 +123,7 @@ def test_many_states_take_the_weak_prior_as_the_design_states_it():
     design = frame.select(
         ((year - year.mean()) / year.std(ddof=0)).fill_null(0), gap=year.is_null()
     ).hstack(frame["shop"].to_dummies())
-    peer = LogisticRegression(C=1, solver="newton-cholesky", tol=1e-12).fit(
+    peer = LogisticRegression(alpha=1, solver="newton-cholesky", tol=1e-12).fit(
         design.to_numpy(), frame["y"]
     )
     expected = peer.predict_proba(design.to_numpy())

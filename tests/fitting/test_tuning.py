@@ -48,7 +48,7 @@ def test_held_out_losses_are_those_of_fits_to_the_other_folds():
     for strength, found in path.table().select("strength", "held_out_log_loss").iter_rows():
         predicted = np.empty((300, 2))
         for held in (folds == fold for fold in range(5)):
-            peer = LogisticRegression(C=1 / strength / 240, tol=1e-10)
+            peer = LogisticRegression(alpha=strength * 240, tol=1e-10)
             predicted[held] = peer.fit(scores[~held], labels[~held]).predict_proba(scores[held])
         assert found == pytest.approx(log_loss(labels, predicted), abs=1e-4)
     assert path.best is path[path.table()["held_out_log_loss"].arg_min()]

@@ -122,7 +122,7 @@ def test_the_weights_are_ridge_on_the_documented_z_scores():
     both = np.stack([held, ~held], axis=2).reshape(600, -1)
     raw = np.column_stack([frame["region"].to_dummies().to_numpy(), both, frame["x"]])
     z, spend = (raw - raw.mean(axis=0)) / raw.std(axis=0), frame["spend"].to_numpy()
-    logistic = LogisticRegression(C=1 / (600 * 1e-6), solver="newton-cholesky", tol=1e-12).fit(
+    logistic = LogisticRegression(alpha=600 * 1e-6, solver="newton-cholesky", tol=1e-12).fit(
         z, frame["y"]
     )
     linear = Ridge(600 * 1e-6).fit(z, (spend - spend.mean()) / spend.std())

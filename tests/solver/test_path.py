@@ -48,7 +48,7 @@ def test_each_fit_is_the_ridge_estimate(classes, hessian, monkeypatch):
         if classes:
             # Our prior is on the differences between classes, which for over two is twice theirs.
             peer = LogisticRegression(
-                C=1 / strength / (1 + (classes > 2)), solver="newton-cg", tol=1e-12
+                alpha=strength * (1 + (classes > 2)), solver="newton-cg", tol=1e-12
             )
             expected = peer.fit(matrix, labels).predict_proba(matrix)
             np.testing.assert_allclose(block.probabilities(weights).T, expected, atol=1e-4)

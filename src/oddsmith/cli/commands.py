@@ -33,7 +33,7 @@ app = App(
 )
 
 
-def save_and_print(model: "oddsmith.Model", output: Path | None, scoring_only: bool) -> None:
+def save_and_print(model: oddsmith.Model, output: Path | None, scoring_only: bool) -> None:
     if output is not None:
         model.save(output, scoring_only=scoring_only)
     print(model)

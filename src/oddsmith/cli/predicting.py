@@ -117,7 +117,7 @@ def predict(
     write(results.in_frames(loaded.network, cases, kept, result))
 
 
-def _limits(model: "oddsmith.MiningModel", level: float) -> list[Any]:
+def _limits(model: oddsmith.MiningModel, level: float) -> list[Any]:
     from oddsmith.explanation.limits import prediction_limits
 
     return prediction_limits(model.network, level) or wrong_usage(

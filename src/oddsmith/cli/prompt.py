@@ -27,7 +27,7 @@ class _DiscreetHistory(FileHistory):
 def _history() -> History:
     try:
         (path := Path(HISTORY).expanduser()).touch(mode=0o600)
-    except (OSError, RuntimeError):  # There is no home to write to.
+    except OSError, RuntimeError:  # There is no home to write to.
         return InMemoryHistory()
     return _DiscreetHistory(path)
 

@@ -214,7 +214,7 @@ class Catalog:
             )
         return self.part(structure.cases)
 
-    def copy_from(self, other: "Catalog", structure: Structure) -> None:
+    def copy_from(self, other: Catalog, structure: Structure) -> None:
         """The parts that one of its structures needs."""
         self._parts |= {name: other.part(name) for name in structure.parts()}
 

@@ -33,7 +33,7 @@ def connect(
     sources: Mapping[str, Any] | None = None,
     *,
     allow_openrowset: bool = False,
-) -> "Connection":
+) -> Connection:
     """Open a catalog of mining structures and models.
 
     Parameters
@@ -136,7 +136,7 @@ class Connection:
             model = catalog.model(Name((str(name),)))[1]
             return catalog.trained(model).called(model.name)
 
-    def cursor(self) -> "Cursor":
+    def cursor(self) -> Cursor:
         with self._open():
             return Cursor(self)
 

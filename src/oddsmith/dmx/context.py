@@ -17,7 +17,7 @@ class Context(Struct, frozen=True):
     #: With the functions and the parameters, and no columns.
     scope: Scope
     #: A source can be any query, so reading one leads back to the executor.
-    reader: Callable[["Context", syntax.Source], Table]
+    reader: Callable[[Context, syntax.Source], Table]
 
     def rows(self, source: syntax.Source) -> Table:
         return self.reader(self, source)

@@ -33,7 +33,7 @@ class Column(Struct, frozen=True, omit_defaults=True):
     buckets: int = 0
     distribution: str = ""
     not_null: bool = False
-    columns: "tuple[Column, ...]" = ()
+    columns: tuple[Column, ...] = ()
     source: str = ""
     usage: Usage = "input"
     flags: tuple[str, ...] = ()
@@ -75,7 +75,7 @@ class Model(Struct, frozen=True, omit_defaults=True):
     trained: str | None = None
     states: str | None = None
 
-    def untrained(self) -> "Model":
+    def untrained(self) -> Model:
         return replace(self, trained=None, processed=None, n_cases=None)
 
 
@@ -97,10 +97,10 @@ class Structure(Struct, frozen=True, omit_defaults=True):
     #: The catalog's names for the cached cases, and for the states from COLUMN_VALUES.
     cases: str | None = None
     states: str | None = None
-    binding: "Binding | None" = None
+    binding: Binding | None = None
     models: tuple[Model, ...] = ()
 
-    def with_model(self, model: Model) -> "Structure":
+    def with_model(self, model: Model) -> Structure:
         """In place of the one that has its name, or else as a new one."""
         models = {loose(own.name): own for own in (*self.models, model)}
         return replace(self, models=tuple(models.values()))

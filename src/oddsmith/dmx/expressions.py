@@ -49,7 +49,7 @@ class Function(NamedTuple):
     #: The arguments, of which those in brackets may be left out. "..." stands for any number.
     signature: str
     description: str
-    run: Callable[["Scope", Call], Value]
+    run: Callable[[Scope, Call], Value]
     returns_table: bool = False
 
     def check(self, call: Call) -> None:
@@ -76,13 +76,13 @@ class Scope(Struct, frozen=True):
     #: Whether AND, OR and IIf pass over the rows that are decided. That is slower.
     is_sparing: bool = False
 
-    def over(self, n_rows: int, *layers: Layer) -> "Scope":
+    def over(self, n_rows: int, *layers: Layer) -> Scope:
         return replace(self, layers=layers, n_rows=n_rows)
 
-    def at(self, rows: Indices) -> "Scope":
+    def at(self, rows: Indices) -> Scope:
         return self.over(len(rows), *(layer.at(rows) for layer in self.layers))
 
-    def within(self, nested: NestedColumn, alias: str | None = None) -> "Scope":
+    def within(self, nested: NestedColumn, alias: str | None = None) -> Scope:
         """A row for each nested row, which also sees the columns of its case."""
         outer = self.at(nested.owners.astype(np.intp))
         return self.over(outer.n_rows, Layer(nested.child, (nested.name, alias)), *outer.layers)

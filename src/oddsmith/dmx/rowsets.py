@@ -2,7 +2,7 @@
 So an expression works on the nested rows of every case at once."""
 
 from collections.abc import Iterable, Mapping
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -18,7 +18,7 @@ from oddsmith.tables.table import Table, loose
 from oddsmith.tables.text import Text
 
 #: A series of one value stands for every row.
-Value: TypeAlias = pl.Series | NestedColumn
+type Value = pl.Series | NestedColumn
 
 _HIDDEN = "\0"  # No identifier can hold it.
 

@@ -2,6 +2,7 @@
 
 import sqlite3
 import time
+import weakref
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -35,6 +36,7 @@ class Store:
                 check_same_thread=False,
                 uri=True,
             )
+        weakref.finalize(self, self._file.close)  # Nothing is lost if a user never closes it.
         try:
             self._prepare(can_write)
         except BaseException:

@@ -1,7 +1,7 @@
 """The syntax tree. `at` is where a node starts, as an offset into the text that was parsed."""
 
 from collections.abc import Iterator
-from typing import Any, TypeAlias
+from typing import Any
 
 from msgspec import Struct
 from msgspec.structs import astuple
@@ -35,29 +35,29 @@ class Parameter(Node, frozen=True):
 class Chain(Node, frozen=True):
     """Operators of one level, from left to right. IS NULL is `=` with a null literal."""
 
-    first: "Expression"
-    rest: "tuple[tuple[str, Expression], ...]"
+    first: Expression
+    rest: tuple[tuple[str, Expression], ...]
 
 
 class Prefixed(Node, frozen=True):
     """With NOT, or with + or -. An even number of NOTs is "NOT NOT"."""
 
     operator: str
-    operand: "Expression"
+    operand: Expression
 
 
 class Call(Node, frozen=True):
     #: With any library, as in VBA!Log.
     function: str
-    arguments: "tuple[Expression, ...]"
+    arguments: tuple[Expression, ...]
 
 
 class Exists(Node, frozen=True):
-    table: "Expression"
+    table: Expression
 
 
 class Item(Node, frozen=True):
-    expression: "Expression"
+    expression: Expression
     alias: str | None
 
 
@@ -66,7 +66,7 @@ class Star(Node, frozen=True):
 
 
 class Join(Node, frozen=True):
-    source: "Source"
+    source: Source
     alias: str | None
     is_natural: bool
     pairs: tuple[tuple[Name, Name], ...]
@@ -75,7 +75,7 @@ class Join(Node, frozen=True):
 class From(Node, frozen=True):
     #: "MODEL" or "STRUCTURE", where a statement says which.
     kind: str | None
-    origin: "Expression | Procedure"
+    origin: Expression | Procedure
     alias: str | None
     join: Join | None
 
@@ -88,8 +88,8 @@ class Statement(Node, frozen=True, kw_only=True):
 class Select(Statement, frozen=True):
     items: tuple[Item | Star, ...]
     from_: From | None
-    where: "Expression | None"
-    order: "Expression | None"
+    where: Expression | None
+    order: Expression | None
     is_descending: bool
     top: Literal | Parameter | None
     is_flattened: bool
@@ -102,13 +102,11 @@ class Union(Node, frozen=True):
 
 class Procedure(Statement, frozen=True):
     name: Name
-    arguments: "tuple[Expression, ...]"
+    arguments: tuple[Expression, ...]
 
 
-Expression: TypeAlias = (
-    Name | Literal | Parameter | Chain | Prefixed | Call | Exists | Select | Union
-)
-String: TypeAlias = Literal | Parameter
+type Expression = Name | Literal | Parameter | Chain | Prefixed | Call | Exists | Select | Union
+type String = Literal | Parameter
 
 
 class OpenQuery(Node, frozen=True):
@@ -125,18 +123,18 @@ class OpenRowset(Node, frozen=True):
 
 
 class Child(Node, frozen=True):
-    source: "Source"
+    source: Source
     parent_key: Name
     key: Name
     name: Name
 
 
 class Shape(Node, frozen=True):
-    parent: "Source"
+    parent: Source
     children: tuple[Child, ...]
 
 
-Source: TypeAlias = OpenQuery | OpenRowset | Shape | Parameter | Select | Union | Procedure
+type Source = OpenQuery | OpenRowset | Shape | Parameter | Select | Union | Procedure
 
 
 class Trait(Node, frozen=True):
@@ -153,7 +151,7 @@ class Column(Node, frozen=True):
     name: Name
     type: str | None
     traits: tuple[Trait, ...]
-    columns: "tuple[Column, ...]" = ()
+    columns: tuple[Column, ...] = ()
     filter: Expression | None = None
     alias: Name | None = None
 
@@ -201,7 +199,7 @@ class CopyModel(Statement, frozen=True):
 class Target(Node, frozen=True):
     #: None for SKIP.
     name: Name | None
-    nested: "tuple[Target, ...] | None"
+    nested: tuple[Target, ...] | None
 
 
 class Insert(Statement, frozen=True):

@@ -30,7 +30,7 @@ class Trained:
         self.network = model.network if isinstance(model, MiningModel) else _network_of(model)
 
     @classmethod
-    def of_bytes(cls, content: bytes) -> "Trained":
+    def of_bytes(cls, content: bytes) -> Trained:
         return cls(decoded(content, "a model"))
 
     def as_bytes(self) -> bytes:

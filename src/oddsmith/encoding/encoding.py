@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator, Mapping
 from functools import cached_property
 from itertools import groupby
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from msgspec import Struct
@@ -23,7 +23,7 @@ from oddsmith.encoding.inputs import (
 from oddsmith.native import Floats
 from oddsmith.solver.blocks import Layout
 
-Slot: TypeAlias = tuple[Atom, ...]
+type Slot = tuple[Atom, ...]
 
 INTERCEPT = "(Intercept)"
 _NO_SLOTS = np.zeros(0, np.intp)

@@ -1,7 +1,7 @@
 """The conditions of a model filter, and their spelling in Analysis Services."""
 
 from functools import cache
-from typing import Any, TypeAlias
+from typing import Any
 
 from msgspec import Struct
 
@@ -20,15 +20,15 @@ class Comparison(Struct, frozen=True):
 
 class Exists(Struct, frozen=True):
     table: str
-    where: "Condition | None"
+    where: Condition | None
 
 
 class Logic(Struct, frozen=True):
     operator: str
-    operands: "tuple[Condition, ...]"
+    operands: tuple[Condition, ...]
 
 
-Condition: TypeAlias = Comparison | Exists | Logic
+Condition = Comparison | Exists | Logic
 
 _GRAMMAR = r"""
 ?any: all (_OR all)*

@@ -1,13 +1,13 @@
 """What training learned about each input column."""
 
 import math
-from typing import Literal, TypeAlias
+from typing import Literal
 
 from msgspec import Struct
 
-State: TypeAlias = str | bool | int | float
-StateKind: TypeAlias = Literal["text", "number", "boolean", "date", "existence"]
-Role: TypeAlias = Literal["value", "missing", "state", "reference", "fallback", "present"]
+State = str | bool | int | float
+type StateKind = Literal["text", "number", "boolean", "date", "existence"]
+type Role = Literal["value", "missing", "state", "reference", "fallback", "present"]
 
 MISSING, EXISTING = "(missing)", "existing"
 
@@ -94,7 +94,7 @@ class StateInput(Struct, frozen=True, tag="discrete"):
         return [*atoms, Atom(self.name, "", "fallback")]
 
 
-Scalar: TypeAlias = NumberInput | StateInput
+Scalar = NumberInput | StateInput
 
 
 class Item(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False):
@@ -175,7 +175,7 @@ def width_of(item: Item) -> int:
     return 1 + len(item.states) + (item.spread is not None)
 
 
-Input: TypeAlias = Scalar | NestedInput
+type Input = Scalar | NestedInput
 
 
 def label(state: State | None) -> str:

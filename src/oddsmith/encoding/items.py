@@ -1,7 +1,7 @@
 """The sparse part of a batch: the items of nested tables, and the columns of a sparse matrix."""
 
 from collections import Counter
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,7 +15,7 @@ from oddsmith.tables.matrices import MatrixColumns, SparseMatrix
 from oddsmith.tables.nesting import WholeColumn
 from oddsmith.tables.table import Batch, Table
 
-Integers: TypeAlias = NDArray[np.int32]
+type Integers = NDArray[np.int32]
 
 
 class Items(WholeColumn, frozen=True):

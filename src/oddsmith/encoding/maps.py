@@ -5,7 +5,7 @@ units, read a null as 0, and are measured from the reference state.
 """
 
 from collections.abc import Callable, Iterable
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -13,10 +13,10 @@ from oddsmith.encoding.encoding import Encoding, Slot
 from oddsmith.encoding.inputs import Atom, NumberInput, StateInput
 from oddsmith.native import Floats, Indices
 
-Combination: TypeAlias = list[tuple[Slot, float]]
-Entry: TypeAlias = tuple[int, int, float]
+type Combination = list[tuple[Slot, float]]
+type Entry = tuple[int, int, float]
 #: A NumPy array, or a SciPy sparse array once that is worth its overhead.
-Matrix: TypeAlias = Any
+type Matrix = Any
 
 
 def to_terms(encoding: Encoding, active: list[int], terms: list[int], aliases: Floats) -> Matrix:

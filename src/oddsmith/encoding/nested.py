@@ -102,7 +102,7 @@ def learn_nested(
         ]
         found = value_items(items, wanted, cases, amounts, sources, limits)
     else:
-        found = list(map(Item, wanted.tolist(), shares[wanted].tolist()))
+        found = list(map(Item, wanted.tolist(), shares[wanted].tolist(), strict=True))
     keys = replace(keys, shares=tuple(shares.tolist()))
     return NestedInput(name, keys, sources, tuple(found), column.on, spec.filter, filtered), items
 

@@ -104,4 +104,4 @@ def _unseen(distinct: Distinct, lookup: Integers, owners: Integers) -> str:
     counts = np.bincount(distinct.codes[owners >= 0], minlength=len(values))
     met = sorted((i for i in strange if counts[i]), key=lambda i: (-counts[i], str(values[i])))
     spelt = names((values[i] for i in met), 5)
-    return f"in {counted(counts[met].sum(), 'row')}: {spelt}" if met else ""
+    return f"in {counted(int(counts[met].sum()), 'row')}: {spelt}" if met else ""

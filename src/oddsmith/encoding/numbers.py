@@ -39,7 +39,7 @@ class NumberSource:
         wild = np.zeros(len(names), np.intp)
         return Dense(columns, np.array(places, np.intp).reshape(-1, 3), recipes, wild)
 
-    def only(self, names: Sequence[str]) -> "NumberSource":
+    def only(self, names: Sequence[str]) -> NumberSource:
         """Of these columns alone, converted for good."""
         arrays = {name: ArrayColumn(self._fetch(name)[0]) for name in names}
         size = len(self.batch.span)

@@ -20,7 +20,7 @@ class _Tally(NamedTuple):
     census: RowCounts
     weights: dict[Any, float]
 
-    def joined(self, other: "_Tally") -> "_Tally":
+    def joined(self, other: _Tally) -> _Tally:
         if len(self.weights) > MOST_TALLIED:  # These can never be classes.
             return self
         for value, weight in other.weights.items():
@@ -49,7 +49,7 @@ class Labels:
             table, census = rows.usable(table, None if all(filled) else np.take(filled, codes))
             used = slice(None) if table.keep is None else table.keep
             weights = None if table.weights is None else table.weights[used]
-            totals = np.bincount(codes[used], weights, len(values)).tolist()
+            totals = np.bincount(codes[used], weights, len(values)).astype(float).tolist()
             return table, distinct, _Tally(census, totals_by_value(values, totals))
 
         self._data, self._rows, self._looks = data, rows, data.tables.map(look)

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,7 +10,7 @@ from oddsmith.native import Floats
 from oddsmith.partitions import Partitioned
 
 #: Values with no NaN, and their weights unless all are 1.
-Weighted: TypeAlias = tuple[Floats, Floats | None]
+type Weighted = tuple[Floats, Floats | None]
 
 _MOST_MARKS = 50_000
 

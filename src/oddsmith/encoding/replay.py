@@ -203,7 +203,7 @@ class EncodedBatch:
             dtype=np.intp,
         )
 
-    def detached(self) -> "EncodedBatch":
+    def detached(self) -> EncodedBatch:
         """To be stored: with only the numbers that it reads, and without its encoder."""
         part = copy.copy(self)
         part.numbers = self.numbers.only(self.encoder.sources)
@@ -212,7 +212,7 @@ class EncodedBatch:
         del part.encoder
         return part
 
-    def attach(self, encoder: Encoder) -> "EncodedBatch":
+    def attach(self, encoder: Encoder) -> EncodedBatch:
         self.encoder = encoder
         self.amounts = self.amounts if len(self.amounts) else ONES[: len(self.codes)]
         return self

@@ -1,7 +1,7 @@
 """The target, weights and offset: what they are, and their values in a table."""
 
 from collections.abc import Callable, Mapping
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal
 
 import numpy as np
 from msgspec import Struct
@@ -18,7 +18,7 @@ from oddsmith.tables.dataset import Dataset
 from oddsmith.tables.frames import column_of, is_instance
 from oddsmith.tables.table import Mask, Table
 
-ResponseType: TypeAlias = Literal["labels", "counts", "trials"]
+type ResponseType = Literal["labels", "counts", "trials"]
 
 _ONE_TABLE = Table({}, 0)
 

@@ -61,7 +61,7 @@ def learn_sparse(table: Table, specs: Mapping[str, Spec | None], describes: bool
         )
     flags = map(repeat, (False, False, None, True))  # has_missing, is_date, day_first, is_sparse
     inputs: list[Any] = list(
-        map(NumberInput, names, means.tolist(), scales.tolist(), *flags, spreads)
+        map(NumberInput, names, means.tolist(), scales.tolist(), *flags, spreads, strict=False)
     )
     for position in np.flatnonzero(~is_used).tolist():
         inputs[position] = None

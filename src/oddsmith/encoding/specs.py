@@ -3,7 +3,7 @@
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from numbers import Integral
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal
 
 from oddsmith.errors import DataError
 from oddsmith.notes import counted, quoted
@@ -92,7 +92,7 @@ class Nested(_Flags):
     table: Any = field(default=None, repr=False)
     key: str | None = None
     on: str | tuple[str, str] | None = None
-    values: "str | Sequence[str] | Mapping[str, ColumnSpec]" = ()
+    values: str | Sequence[str] | Mapping[str, ColumnSpec] = ()
     filter: str | None = field(default=None, kw_only=True)
     keys: int | None = field(default=None, kw_only=True)
 
@@ -111,7 +111,7 @@ class Nested(_Flags):
             forbids_nulls(own) for name, own in given.items() if loose(name) == loose(value)
         )
 
-    def value_specs(self) -> "dict[str, Spec | None]":
+    def value_specs(self) -> dict[str, Spec | None]:
         """None stands for a value column that is read by its type."""
         values = self.values or ()
         if self.existence_only:
@@ -153,8 +153,8 @@ class Counts:
 
 PLAIN_STATES = Discrete()
 
-Spec: TypeAlias = Continuous | Discrete | Discretized | Nested
-ColumnSpec: TypeAlias = (
+Spec = Continuous | Discrete | Discretized | Nested
+type ColumnSpec = (
     Spec
     | Literal[
         "discrete", "continuous", "discretized", "key", "ignore", "not_null", "existence_only"

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from typing import Any, TypeVar
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -14,8 +14,6 @@ from oddsmith.errors import DataError
 from oddsmith.notes import Note, counted, listing, names, quoted
 
 RARE_REFERENCE = 0.01
-
-AnyInput = TypeVar("AnyInput", bound=Input)
 
 
 def as_states(spec: Spec | None) -> Discrete:
@@ -69,7 +67,7 @@ def learn_states(
     return replace(column, pooled=bool(surplus), lookalikes=lookalikes)
 
 
-def with_details(column: AnyInput, details: Mapping[str, Any]) -> AnyInput:
+def with_details[AnyInput: Input](column: AnyInput, details: Mapping[str, Any]) -> AnyInput:
     """Record how the column was read. States that are buckets take the buckets' order."""
     if isinstance(column, StateInput) and "buckets" in details:
         shares = dict(zip(column.states, column.shares, strict=True))

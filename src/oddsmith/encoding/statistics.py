@@ -88,7 +88,7 @@ class Scan:
         out[:] = codes
         return out
 
-    def subset(self, rows: Indices) -> "Scan":
+    def subset(self, rows: Indices) -> Scan:
         """Some of the batch's rows, in ascending order, with the codes that were kept."""
         batch = self.batch
         scan = Scan(

@@ -22,7 +22,7 @@ class RowCounts(Struct, frozen=True):
     with_weight: int
     used: int
 
-    def __add__(self, other: Self) -> "RowCounts":
+    def __add__(self, other: Self) -> RowCounts:
         return RowCounts(
             self.read + other.read,
             self.with_target + other.with_target,

@@ -31,7 +31,7 @@ class Variety(Struct, frozen=True):
         hashes = (hashes ^ (hashes >> np.uint64(31))) * np.uint64(0xBF58476D1CE4E5B9)
         return cls(_smallest(hashes), cells, float(weight))
 
-    def __add__(self, other: Self) -> "Variety":
+    def __add__(self, other: Self) -> Variety:
         hashes = _smallest(np.concatenate([self.hashes, other.hashes]))
         return Variety(hashes, self.cells + other.cells, self.weight + other.weight)
 

@@ -23,7 +23,7 @@ _DIAGONAL = (0.0, 0.0), (1.0, 1.0)
 class _Curves:
     """Of the positive class, or of each of the commonest classes."""
 
-    def __init__(self, result: "ClassEvaluation") -> None:
+    def __init__(self, result: ClassEvaluation) -> None:
         self.result, self.views = result, [result]
         self.scope = f"{quoted(result.positive)} in {quoted(result.target)}"
         if result.positive is None:
@@ -141,7 +141,7 @@ _KINDS = {
 }
 
 
-def class_chart(result: "ClassEvaluation", kind: str) -> Chart:
+def class_chart(result: ClassEvaluation, kind: str) -> Chart:
     check_kind(kind, _KINDS)
     if kind not in ("calibration", "correct") and math.isnan(result.auc):
         raise DataError(
@@ -151,7 +151,7 @@ def class_chart(result: "ClassEvaluation", kind: str) -> Chart:
     return _KINDS[kind](_Curves(result))
 
 
-def profit_chart(result: "Profit") -> Chart:
+def profit_chart(result: Profit) -> Chart:
     axes = _share(alt.X, _CASES), alt.Y("y:Q", title="Profit")
     line = plot(result.table(POINTS).select(x="share", y="profit")).mark_line(color=BLUE)
     best = plot(pl.DataFrame({"x": [result.share], "y": [result.profit]}))

@@ -28,15 +28,15 @@ class ClassEvaluation(ClassMeasures):
     turn. A curve has a row for each distinct score, or at most `points` rows for each class.
     """
 
-    def for_class(self, positive: Any) -> "ClassEvaluation":
+    def for_class(self, positive: Any) -> ClassEvaluation:
         """The same rows, with this class set against the rest."""
         return self._view(positive, None)
 
-    def at(self, threshold: float | None) -> "ClassEvaluation":
+    def at(self, threshold: float | None) -> ClassEvaluation:
         """The same rows, predicted as positive where that probability exceeds the threshold."""
         return self._view(self.positive, threshold)
 
-    def _view(self, positive: Any, threshold: float | None) -> "ClassEvaluation":
+    def _view(self, positive: Any, threshold: float | None) -> ClassEvaluation:
         view = ClassEvaluation(self.predictions, positive, threshold, self.level)
         vars(view)["_rankings"] = self._rankings
         return view
@@ -118,7 +118,7 @@ class ClassEvaluation(ClassMeasures):
         ranking, positive = self._ranking(position), self.classes[position]
         return Profit(ranking, positive, revenue, cost, fixed_cost, miss_cost, population)
 
-    def chart(self, kind: str = "roc") -> "Chart":
+    def chart(self, kind: str = "roc") -> Chart:
         """One of 'roc', 'precision_recall', 'gains', 'lift', 'ks', 'calibration' and 'correct'."""
         from oddsmith.evaluation.class_charts import class_chart
 

@@ -1,14 +1,14 @@
 """The tables of one class against the rest. A share of nothing is NaN."""
 
 from collections.abc import Mapping
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import polars as pl
 
 from oddsmith.evaluation.ranking import Ranking
 
-Columns: TypeAlias = dict[str, Any]
+type Columns = dict[str, Any]
 
 
 def frame_of(columns: Mapping[str, Any]) -> pl.DataFrame:

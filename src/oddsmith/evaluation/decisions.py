@@ -19,7 +19,7 @@ class Confusion(NamedTuple):
     false_negative: float
 
     @classmethod
-    def of(cls, matrix: Floats, position: int) -> "Confusion":
+    def of(cls, matrix: Floats, position: int) -> Confusion:
         others = np.arange(len(matrix)) != position
         as_others = matrix.sum(axis=0, where=others[:, None])
         return cls(

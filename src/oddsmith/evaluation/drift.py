@@ -79,7 +79,7 @@ def stability(
     with progress.shown("Scoring"), single_threaded_blas, ExitStack() as stack:
         side = partial(_side, stack, subject, reader, notes)
         roles, tables = ("expected", "actual"), (expected, actual)
-        sides = list(map(side, roles, tables, _pair(weights), _pair(offset)))
+        sides = list(map(side, roles, tables, _pair(weights), _pair(offset), strict=True))
         own_column = name if isinstance(subject, MinedTarget) else None  # never its own input
         inputs = [
             binned

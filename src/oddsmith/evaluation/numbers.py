@@ -114,7 +114,7 @@ class NumberEvaluation(Result):
             }
         )
 
-    def chart(self, kind: str = "scatter") -> "Chart":
+    def chart(self, kind: str = "scatter") -> Chart:
         """'scatter' sets predicted against actual, and 'errors' the errors against predicted."""
         from oddsmith.evaluation.number_charts import number_chart
 

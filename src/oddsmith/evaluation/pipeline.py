@@ -1,6 +1,6 @@
 """`evaluate`: rows to predictions, and predictions to a result."""
 
-from typing import Any, TypeAlias
+from typing import Any
 
 from oddsmith.errors import DataError
 from oddsmith.evaluation.classes import ClassEvaluation
@@ -11,7 +11,7 @@ from oddsmith.mining.model import MiningModel
 from oddsmith.model.model import Model
 from oddsmith.notes import quoted
 
-Evaluation: TypeAlias = ClassEvaluation | NumberEvaluation
+type Evaluation = ClassEvaluation | NumberEvaluation
 
 
 def evaluate(

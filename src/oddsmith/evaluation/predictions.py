@@ -1,7 +1,7 @@
 """What a model said of some rows, beside what happened: all that measuring needs."""
 
 from collections.abc import Sequence
-from typing import Any, Self, TypeAlias, TypeVar
+from typing import Any, Self
 
 import numpy as np
 from msgspec import Struct
@@ -99,11 +99,10 @@ class NumberPredictions(Struct, frozen=True):
         return cls(target, actual[used], predicted[used], variance[used], weights, len(used))
 
 
-Predictions: TypeAlias = ClassPredictions | NumberPredictions
-Alike = TypeVar("Alike", ClassPredictions, NumberPredictions)
+type Predictions = ClassPredictions | NumberPredictions
 
 
-def pooled(parts: Sequence[Alike]) -> Alike:
+def pooled[Alike: (ClassPredictions, NumberPredictions)](parts: Sequence[Alike]) -> Alike:
     """All the rows of several parts, such as folds."""
     first = parts[0]
     weights = None

@@ -90,7 +90,7 @@ class Profit(Result):
             }
         )
 
-    def chart(self) -> "Chart":
+    def chart(self) -> Chart:
         from oddsmith.evaluation.class_charts import profit_chart
 
         return profit_chart(self)

@@ -104,7 +104,7 @@ class Stability(Result):
         index. By default, of the score that moved most."""
         return _frame(self._find(name))
 
-    def chart(self, name: str | None = None) -> "Chart":
+    def chart(self, name: str | None = None) -> Chart:
         """Those shares, side by side."""
         from oddsmith.evaluation.number_charts import shares_chart
 

@@ -1,7 +1,7 @@
 """Cutting the rows of a fit into folds: by class, and keeping groups together."""
 
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from msgspec.structs import replace
@@ -16,7 +16,7 @@ from oddsmith.notes import counted
 from oddsmith.tables.table import Table
 
 #: A table's observations: the row of each, its class, and its amount unless that is 1.
-Cells: TypeAlias = tuple[Indices, Codes, Floats | None]
+type Cells = tuple[Indices, Codes, Floats | None]
 
 
 def _cells(table: Table) -> Cells:

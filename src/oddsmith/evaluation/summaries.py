@@ -34,7 +34,7 @@ _FOLD_MEASURES = {
 _FOLD_ERRORS = {"rmse": "RMSE", "mae": "Mean absolute error", "r2": "R2", "log_score": "Log score"}
 
 
-def of_classes(result: "ClassEvaluation") -> Summary:
+def of_classes(result: ClassEvaluation) -> Summary:
     positive, threshold = result.positive, result.threshold
     auc, ks = _number(result.auc), _number(result.ks)
     if not math.isnan(result.auc_lower):
@@ -91,7 +91,7 @@ def of_classes(result: "ClassEvaluation") -> Summary:
     return Summary(title, facts, tables, "", measures, list(map(str, result.notes)))
 
 
-def of_numbers(result: "NumberEvaluation") -> Summary:
+def of_numbers(result: NumberEvaluation) -> Summary:
     facts = [
         ("Rows used", _rows(result.n_rows, result.n_cases)),
         ("Root mean square error", _number(result.rmse)),
@@ -115,7 +115,7 @@ def of_numbers(result: "NumberEvaluation") -> Summary:
     return Summary(title, facts, [table], "", [], list(map(str, result.notes)))
 
 
-def of_folds(result: "CrossValidation") -> Summary:
+def of_folds(result: CrossValidation) -> Summary:
     pooled, spread = result.pooled.summary(), result.spread()
     shown = _FOLD_MEASURES if "auc" in result.MEASURES else _FOLD_ERRORS
     table = _table(
@@ -135,7 +135,7 @@ def of_folds(result: "CrossValidation") -> Summary:
     )
 
 
-def of_profit(result: "Profit") -> Summary:
+def of_profit(result: Profit) -> Summary:
     facts = [
         ("Most profit", f"{result.profit:,.2f}"),
         ("Threshold", f"act where the probability exceeds {result.threshold:.6g}"),
@@ -145,7 +145,7 @@ def of_profit(result: "Profit") -> Summary:
     return Summary(title, facts, [], "", [], list(map(str, result.notes)))
 
 
-def of_stability(result: "Stability") -> Summary:
+def of_stability(result: Stability) -> Summary:
     facts = [
         ("Expected", counted(result.n_expected, "case")),
         ("Actual", counted(result.n_actual, "case")),

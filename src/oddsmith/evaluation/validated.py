@@ -66,15 +66,15 @@ class CrossValidation(Result):
             notes.append(Note("undefined", (self.pooled.target,), message))
         return tuple(notes)
 
-    def for_class(self, positive: Any) -> "CrossValidation":
+    def for_class(self, positive: Any) -> CrossValidation:
         """The same folds, with this class set against the rest."""
         return self._viewed(positive, None)
 
-    def at(self, threshold: float | None) -> "CrossValidation":
+    def at(self, threshold: float | None) -> CrossValidation:
         """The same folds, predicted as positive where that probability exceeds the threshold."""
         return self._viewed(self._view[0], threshold)
 
-    def _viewed(self, positive: Any, threshold: float | None) -> "CrossValidation":
+    def _viewed(self, positive: Any, threshold: float | None) -> CrossValidation:
         held_out = list(zip((fold.predictions for fold in self.folds), self._rows, strict=True))
         return CrossValidation(
             held_out, (positive, threshold, self._view[2]), self.dealing, self._notes

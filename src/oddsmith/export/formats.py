@@ -47,7 +47,7 @@ def pmml(model: Model | MiningModel, *, column: str | None = None) -> str:
     return document_of(steps_of(model, column))
 
 
-def onnx(model: Model | MiningModel, *, column: str | None = None) -> "ModelProto":
+def onnx(model: Model | MiningModel, *, column: str | None = None) -> ModelProto:
     """A graph with a vector of float64 or of strings for each column that the model reads. It
     gives `probabilities`, as (rows, classes), or for a continuous target `prediction`."""
     if find_spec("onnx") is None:

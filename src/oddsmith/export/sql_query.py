@@ -6,7 +6,6 @@ put inside another query.
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from typing import TypeAlias
 
 from sqlglot import exp
 
@@ -39,8 +38,8 @@ from oddsmith.steps.description import (
     n_codes,
 )
 
-Columns: TypeAlias = dict[str, Tree]
-TableName: TypeAlias = str | Sequence[str]
+type Columns = dict[str, Tree]
+type TableName = str | Sequence[str]
 
 #: PostgreSQL raises an error where EXP, or a quotient of it, would round to zero.
 _LEAST_EXPONENT = -690

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from fractions import Fraction
 from functools import cache, reduce
 from itertools import groupby
-from typing import Any, TypeAlias
+from typing import Any
 
 import sqlglot
 from sqlglot import exp
@@ -17,7 +17,7 @@ from oddsmith.export.sql_dialects import Dialect
 from oddsmith.notes import names, quoted
 
 #: sqlglot's constructors are used throughout, since its builders copy the tree at every step.
-Tree: TypeAlias = Any
+type Tree = Any
 
 #: Far within the limits on an expression's depth and on a function's arguments.
 _RUN = 24

@@ -48,7 +48,7 @@ class _Along:
 class _Held(Objective):
     """All the weights stay in the problem, so Firth's penalty is the full model's."""
 
-    def __init__(self, peak: "Peak", constraints: Floats) -> None:
+    def __init__(self, peak: Peak, constraints: Floats) -> None:
         super().__init__(peak.problem, peak.design, peak.design, exact=True)
         self.constraints, self.along = constraints, _Along(_Inverse(peak.covariance), constraints)
 

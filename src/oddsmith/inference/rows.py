@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from operator import or_
-from typing import Any, NamedTuple, TypeAlias, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 from msgspec import Struct
@@ -32,9 +32,8 @@ from oddsmith.tables.dataset import Dataset
 from oddsmith.tables.needs import Needs
 from oddsmith.tables.table import Batch, Table
 
-Result = TypeVar("Result")
 #: What a pass adds up, item by item. An item can be such a list itself.
-Sums: TypeAlias = list[Any]
+type Sums = list[Any]
 
 _CELLS_BY_PAIR = 2_000_000
 
@@ -154,7 +153,7 @@ class Rows(Struct, frozen=True):
         self._warn_of(unseen)
         return sums
 
-    def results(
+    def results[Result](
         self, function: Callable[[Share], Result], most_shares: int | None = None
     ) -> Iterator[Result]:
         """In the order of the rows. `most_shares` holds only for rows in memory."""
@@ -171,7 +170,7 @@ class Rows(Struct, frozen=True):
         runs = split(len(batches.parts), most or len(batches.parts))
         return Partitions([batches.parts[run.start : run.stop] for run in runs])
 
-    def _task(
+    def _task[Result](
         self, function: Callable[[Share], Result]
     ) -> Callable[[Sequence[Batch]], tuple[Result, Unseen]]:
         encoder, n_classes, mixing = self.reader.encoder, self.n_classes, self.mixing

@@ -6,7 +6,6 @@ any value is a small linear map of that row, and is never built.
 """
 
 from collections.abc import Iterator, Mapping
-from typing import TypeAlias
 
 import numpy as np
 from msgspec import Struct
@@ -17,7 +16,7 @@ from oddsmith.model.model import Model
 from oddsmith.native import Floats
 
 #: Values for a subject's own slots. Those that are not listed are zero.
-Setting: TypeAlias = Mapping[int, float]
+type Setting = Mapping[int, float]
 
 OWN_VALUE, ABSENT = "(own value)", "(absent)"
 

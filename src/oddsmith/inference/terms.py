@@ -1,7 +1,7 @@
 """A model's terms: the columns that they belong to, and the frames that report on them."""
 
 from collections.abc import Iterable, Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -12,7 +12,7 @@ from oddsmith.encoding.inputs import State
 from oddsmith.model.model import Model
 
 #: A column, or the two columns of an interaction.
-Source: TypeAlias = tuple[str, ...]
+type Source = tuple[str, ...]
 
 
 def by_source(encoding: Encoding, slots: Iterable[int]) -> dict[Source, list[int]]:

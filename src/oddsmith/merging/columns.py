@@ -3,7 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple, NoReturn, TypeVar
+from typing import Any, NamedTuple, NoReturn
 
 from msgspec.structs import replace
 
@@ -25,8 +25,6 @@ from oddsmith.encoding.states import learn_states, with_details
 from oddsmith.errors import DataError
 from oddsmith.notes import Note, listing, names, quoted
 from oddsmith.tables.numerals import NULL_WORDS
-
-Value = TypeVar("Value")
 
 _ROUNDING = 2e-15
 
@@ -57,7 +55,7 @@ def refuse(name: str, difference: str, remedy: str) -> NoReturn:
     raise DataError(f"Cannot combine {quoted(name)}: {difference}. {remedy}")
 
 
-def agreed(values: Iterable[Value | None]) -> Value | None:
+def agreed[Value](values: Iterable[Value | None]) -> Value | None:
     """The one value that is given, if there is only one."""
     given = set(values) - {None}
     return given.pop() if len(given) == 1 else None

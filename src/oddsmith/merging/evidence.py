@@ -35,8 +35,8 @@ class Census(Struct, frozen=True):
     gram: Floats
     null_log_likelihood: float
 
-    def __add__(self, other: "Census") -> "Census":
-        return Census(*map(operator.add, astuple(self), astuple(other)))
+    def __add__(self, other: Census) -> Census:
+        return Census(*map(operator.add, astuple(self), astuple(other), strict=True))
 
 
 class Evidence(Protocol):

@@ -63,7 +63,7 @@ class _NewRowsReader(Reader):
 @contextmanager
 def new_rows(
     model: Model, data: Any, target: Any, weights: Any, offset: Any, notes: list[Note]
-) -> Iterator["NewRows"]:
+) -> Iterator[NewRows]:
     """`target`, `weights` and `offset` are names or arrays. Only the target cannot be None."""
     check_alignment(data, {"target": target, "weights": weights, "offset": offset})
     reader = _NewRowsReader(model.encoding, list(model.encoding.by_name))

@@ -1,7 +1,7 @@
 """The fitted cases, or the holdout: encoded once, and given each target's outcomes in turn."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 from msgspec.structs import replace
@@ -27,7 +27,7 @@ class Observations(NamedTuple):
 
 
 #: Takes a target's values in some cases.
-Observer: TypeAlias = Callable[[NDArray[Any]], Observations]
+type Observer = Callable[[NDArray[Any]], Observations]
 
 
 class _Group(NamedTuple):
@@ -37,7 +37,7 @@ class _Group(NamedTuple):
     observed: Observed
 
     @classmethod
-    def of(cls, encoder: Encoder, scans: Partitioned[Scan], targets: list[Attribute]) -> "_Group":
+    def of(cls, encoder: Encoder, scans: Partitioned[Scan], targets: list[Attribute]) -> _Group:
         def encode(scan: Scan) -> list[Block]:
             part = EncodedBatch(encoder, scan, None, 2)
             return list(part.blocks(part.dense()))

@@ -1,7 +1,7 @@
 """What training leaves behind: the weights of each target, and all that was learned on the way."""
 
 import math
-from typing import Literal, TypeAlias
+from typing import Literal
 
 import numpy as np
 from msgspec import Struct
@@ -12,7 +12,7 @@ from oddsmith.mining.parameters import Parameters
 from oddsmith.native import Floats
 from oddsmith.notes import Note
 
-Usage: TypeAlias = Literal["input", "predict", "predict_only"]
+type Usage = Literal["input", "predict", "predict_only"]
 
 
 class Fit(Struct, frozen=True):

@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Callable
-from typing import Literal, TypeAlias
+from typing import Literal
 
 import numpy as np
 import polars as pl
@@ -21,7 +21,7 @@ from oddsmith.solver.blocks import Block
 from oddsmith.tables.columns import MICROSECONDS_PER_DAY, series_of
 
 #: Which of a nested table's keys a case can be given: any, those that it lacks, or those it has.
-Among: TypeAlias = Literal["all", "lacking", "held"]
+type Among = Literal["all", "lacking", "held"]
 
 MOST_RESULT_ROWS = 200_000_000
 _FEW_KEYS = 16
@@ -48,7 +48,7 @@ class Outputs:
             block.times(weights[0]) if self.is_number else block.probabilities(weights)
         )
 
-    def of_cases(self, rows: Indices | None) -> "Outputs":
+    def of_cases(self, rows: Indices | None) -> Outputs:
         some = copy.copy(self)
         some.values = self.values if rows is None else self.values[:, rows]
         return some

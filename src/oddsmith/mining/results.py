@@ -29,7 +29,7 @@ class Smoothing(NamedTuple):
     n_states: int | None
 
     @classmethod
-    def of(cls, network: Network, target: Outputs | NestedInput) -> "Smoothing":
+    def of(cls, network: Network, target: Outputs | NestedInput) -> Smoothing:
         mined = network.mined
         if isinstance(target, NestedInput):
             return cls(mined.n_fitted, 1)

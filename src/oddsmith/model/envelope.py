@@ -26,7 +26,7 @@ class Packed(Struct):
     values: bytes
 
     @classmethod
-    def of(cls, matrix: Floats, symmetric: bool = False) -> "Packed":
+    def of(cls, matrix: Floats, symmetric: bool = False) -> Packed:
         values = matrix[np.tri(len(matrix), dtype=bool)] if symmetric else matrix
         return cls((matrix.shape[0], matrix.shape[1]), symmetric, values.astype("<f8").tobytes())
 

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 from numbers import Real
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Literal, NamedTuple
 
 from msgspec import Struct
 
@@ -11,7 +11,7 @@ from oddsmith.errors import DataError
 from oddsmith.native import Floats
 from oddsmith.notes import Note
 
-Method: TypeAlias = Literal["ml", "firth", "penalized", "merged"]
+type Method = Literal["ml", "firth", "penalized", "merged"]
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -21,7 +21,7 @@ from oddsmith.tables.frames import from_memory, is_instance
 from oddsmith.tables.table import Table, names_in
 
 #: Further columns for a table that has been scored, given its `offset` argument.
-Extra: TypeAlias = Callable[[Table, Any], list[pl.Series]]
+type Extra = Callable[[Table, Any], list[pl.Series]]
 
 PREDICTION = "prediction"
 _IN_KEEP = ", named in `keep`,"

@@ -1,17 +1,15 @@
 """Scoring a dataset a chunk at a time, with the warnings of the whole."""
 
 from collections.abc import Callable, Iterator
-from typing import Any, TypeVar
+from typing import Any
 
 from oddsmith.errors import holding_warnings, warn
 from oddsmith.model.unseen import UnseenValues
 from oddsmith.tables.dataset import Dataset
 from oddsmith.tables.table import Table
 
-Result = TypeVar("Result")
 
-
-def piecewise(data: Dataset, function: Callable[[Table], Result]) -> Iterator[Result]:
+def piecewise[Result](data: Dataset, function: Callable[[Table], Result]) -> Iterator[Result]:
     """In the order of the rows. There is at least one result."""
     if data.chunks is None:
         yield function(data.head)

@@ -50,7 +50,7 @@ class Shortcut:
         self.most_rows = 0 if self.states else _MOST_PRODUCTS // (layout.n_dense * len(weights))
 
     @classmethod
-    def of(cls, reader: Reader, weights: Floats, order: list[int]) -> "Shortcut | None":
+    def of(cls, reader: Reader, weights: Floats, order: list[int]) -> Shortcut | None:
         encoding = reader.encoding
         is_plain = (
             not (encoding.pairs or encoding.nested or encoding.sparse_numbers)

@@ -1,7 +1,7 @@
 """The warning about values that training never saw, which adds up across chunks."""
 
 from collections import Counter
-from typing import Any, Self, TypeAlias
+from typing import Any, Self
 
 from msgspec import Struct
 
@@ -9,7 +9,7 @@ from oddsmith.encoding.spellings import plain
 from oddsmith.notes import counted, listing, quoted
 
 #: Rows, by column and value.
-Unseen: TypeAlias = Counter[tuple[str, Any]]
+type Unseen = Counter[tuple[str, Any]]
 
 _MOST_VALUES = 100_000
 

@@ -3,17 +3,16 @@
 import gc
 from collections.abc import Callable
 from functools import partial
-from typing import Any, TypeAlias, TypeVar, cast
+from typing import Any, cast
 
 import numba
 import numpy as np
 from numba import types
 from numpy.typing import NDArray
 
-Floats: TypeAlias = NDArray[np.float64]
-Codes: TypeAlias = NDArray[np.uint16]
-Indices: TypeAlias = NDArray[np.intp]
-Function = TypeVar("Function", bound=Callable[..., Any])
+type Floats = NDArray[np.float64]
+type Codes = NDArray[np.uint16]
+type Indices = NDArray[np.intp]
 
 #: The types that a kernel can read where they lie, and the number by which it knows each.
 KINDS = {np.dtype(name): kind for kind, name in enumerate(("float64", "float32", "int64", "int32"))}
@@ -29,7 +28,9 @@ def writes(dtype: str, dimensions: int) -> Any:
     return types.Array(getattr(types, dtype), dimensions, "C")
 
 
-def kernel(*arguments: Any, regroup: bool = False) -> Callable[[Function], Function]:
+def kernel[Function: Callable[..., Any]](
+    *arguments: Any, regroup: bool = False
+) -> Callable[[Function], Function]:
     def compiled(function: Function) -> Function:
         jit = partial(
             numba.njit,

@@ -6,7 +6,7 @@ are taken as independent, since a model does not record how they vary together.
 
 import math
 from collections.abc import Iterator, Mapping
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 from msgspec.structs import replace
@@ -52,7 +52,7 @@ class NumberEffect(NamedTuple):
         return self.null * self.spread.null_share
 
 
-Effect: TypeAlias = StateEffect | NumberEffect
+type Effect = StateEffect | NumberEffect
 
 
 class Effects:

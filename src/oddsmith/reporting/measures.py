@@ -168,7 +168,7 @@ def _matrix(result: ClassEvaluation) -> Matrix:
     headings = labels
     if max(map(len, labels)) * len(labels) > _MATRIX_LETTERS:
         headings = [f"({number})" for number in range(1, len(labels) + 1)]
-        labels = list(map("{} {}".format, labels, headings))
+        labels = list(map("{} {}".format, labels, headings, strict=True))
     return Matrix(labels, headings, cells, caption)
 
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable
-from typing import Literal, TypeAlias
+from typing import Literal
 
 from oddsmith.errors import DataError
 from oddsmith.evaluation.classes import ClassEvaluation
@@ -10,8 +10,8 @@ from oddsmith.evaluation.pipeline import Evaluation
 from oddsmith.evaluation.subjects import MinedTarget
 from oddsmith.reporting.targets import Target
 
-Stated: TypeAlias = Literal["training", "new"]
-Origin: TypeAlias = Literal["recognised", "training", "new", "unknown", "none"]
+type Stated = Literal["training", "new"]
+type Origin = Literal["recognised", "training", "new", "unknown", "none"]
 
 _FLATTERS = "A model does better on rows that it has seen, so expect less of it on new ones."
 #: A heading, and what it means for the measures.

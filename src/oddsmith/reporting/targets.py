@@ -126,7 +126,7 @@ class Target:
     def effect_table(self, effect: Effect) -> pl.DataFrame:
         values, predicted = self.curve(effect)
         headings = [f"p_{own}" for own in self.classes] or ["estimate"]
-        return pl.DataFrame([values, *map(pl.Series, headings, predicted)])
+        return pl.DataFrame([values, *map(pl.Series, headings, predicted, strict=True)])
 
     def compared(self, position: int) -> int:
         """The class that another's odds are against."""

@@ -38,7 +38,7 @@ class Target(NamedTuple):
             check_numbers(self.weights, None, "sample_weight", among=self.codes >= 0)
         return np.bincount(self.codes + 1, self.weights, len(self.classes) + 1)[1:].astype(float)
 
-    def among(self, classes: Array) -> "Target":
+    def among(self, classes: Array) -> Target:
         """The same rows, coded by a list of classes that was settled before."""
         found = positions(self.classes, classes)
         if unknown := [label for label, at in zip(self.classes, found, strict=True) if at < 0]:
@@ -48,7 +48,7 @@ class Target(NamedTuple):
             )
         return Target(classes, np.array([*found, -1]).take(self.codes), self.weights)
 
-    def weighted(self, class_weight: Any) -> "Target":
+    def weighted(self, class_weight: Any) -> Target:
         if class_weight is None:
             return self
         factors = np.append(self._factors(class_weight), 0.0).take(self.codes)
@@ -57,7 +57,7 @@ class Target(NamedTuple):
     def _factors(self, class_weight: Any) -> Floats:
         if isinstance(class_weight, str) and class_weight == "balanced":
             totals = self.class_totals()
-            mean = totals.sum() / max(np.count_nonzero(totals), 1)
+            mean = totals.sum() / (np.count_nonzero(totals) or 1)
             return np.divide(mean, totals, out=np.zeros(len(totals)), where=totals > 0)
         if not isinstance(class_weight, Mapping):
             raise DataError(

@@ -164,7 +164,7 @@ class Block(Struct, frozen=True):
             sparse_kernels.add_transposed(*part, residuals, gradient)
         return totals
 
-    def squared(self) -> "Block":
+    def squared(self) -> Block:
         """With every cell of the design squared."""
         sparse = None if self.sparse is None else self.sparse.with_values(np.square)
         return replace(self, dense=Dense.of(self.numbers() ** 2), start=0, sparse=sparse)

@@ -107,7 +107,7 @@ class Dense(Struct, frozen=True):
     loaded: Floats | None = None
 
     @classmethod
-    def of(cls, values: Floats) -> "Dense":
+    def of(cls, values: Floats) -> Dense:
         """From a contiguous (slots, rows) array whose first row is the constant."""
         n_rows, n_numbers = values.shape[1], len(values) - 1
         matrix = values.ctypes.data + 8 * n_rows, 1, n_rows
@@ -141,7 +141,7 @@ class Dense(Struct, frozen=True):
         gather(self.places, self.recipes, np.ascontiguousarray(rows, np.intp), out, self.wild)
         return out
 
-    def only(self, slots: Indices, start: int, stop: int) -> "Dense":
+    def only(self, slots: Indices, start: int, stop: int) -> Dense:
         """A copy of some rows of some slots, the first of which is the constant."""
         if self.loaded is not None:
             return Dense.of(self.loaded[slots])
@@ -149,14 +149,14 @@ class Dense(Struct, frozen=True):
         chosen = Dense(self.columns, self.places[own], self.recipes[own], self.wild[own])
         return Dense.of(chosen.values(start, stop))
 
-    def from_row(self, start: int) -> "Dense":
+    def from_row(self, start: int) -> Dense:
         """Of columns that are read in place, with a count of wild cells of its own."""
         places, (address, down, across) = self.places.copy(), self.matrix
         places[:, 0] += start * places[:, 1] * (8 - 4 * (places[:, 2] & 1))
         matrix = address + 8 * start * down, down, across
         return Dense(self.columns, places, self.recipes, np.zeros_like(self.wild), matrix)
 
-    def as_matrix(self) -> "Dense":
+    def as_matrix(self) -> Dense:
         """The same columns for BLAS to read in place, if they lie in one matrix."""
         if len(self.places) < 2 or any(c.base is not self.columns[0].base for c in self.columns):
             return self

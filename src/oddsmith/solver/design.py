@@ -2,7 +2,7 @@
 
 import operator
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol
 
 import numpy as np
 from msgspec import Struct
@@ -12,8 +12,6 @@ from oddsmith.partitions import Partitioned, Partitions, split
 from oddsmith.solver import kernels
 from oddsmith.solver.blocks import Block, Layout, joined
 from oddsmith.solver.sparse import Sparse
-
-Result = TypeVar("Result")
 
 SMALLEST_SAMPLE, LARGEST_SAMPLE = 10_000, 500_000
 ROWS_PER_COEFFICIENT = 60
@@ -51,7 +49,7 @@ class Design(Struct, frozen=True):
     def total(self) -> float:
         return sum(self.class_totals.tolist())
 
-    def sum(
+    def sum[Result](
         self,
         function: Callable[[Iterable[Block]], Result],
         combine: Callable[[Result, Result], Result] = operator.iadd,

@@ -22,7 +22,7 @@ class Outline(Struct, frozen=True):
     variances: Floats
 
     @classmethod
-    def at(cls, design: Design, weights: Floats, least_squares: bool) -> "Outline":
+    def at(cls, design: Design, weights: Floats, least_squares: bool) -> Outline:
         modelled, size = weights.shape
 
         def accumulate(blocks: Iterable[Block]) -> Floats:

@@ -59,7 +59,7 @@ class Net(Struct, frozen=True):
     ridge: Floats
 
     @classmethod
-    def of(cls, problem: Problem, design: Design) -> "Net":
+    def of(cls, problem: Problem, design: Design) -> Net:
         shape = _to_weights(design.n_classes).shape[1], design.layout.n_slots
         thresholds, ridge = np.full(shape, NEVER), np.zeros(shape)
         thresholds[:, problem.active], ridge[:, problem.active] = (
@@ -71,11 +71,11 @@ class Net(Struct, frozen=True):
             ridge *= 2
         return cls(thresholds, ridge)
 
-    def times(self, strength: float) -> "Net":
+    def times(self, strength: float) -> Net:
         strength = min(strength, _STRONGEST)
         return Net(strength * self.thresholds, strength * self.ridge)
 
-    def on(self, slots: Indices) -> "Net":
+    def on(self, slots: Indices) -> Net:
         return Net(self.thresholds.take(slots, axis=1), self.ridge.take(slots, axis=1))
 
     def change(self, old: Floats, new: Floats) -> float:

@@ -71,7 +71,7 @@ def _margins(block: Block, weights: Floats, with_offset: bool = False) -> Floats
 def _margin_range(design: Design, weights: Floats) -> tuple[float, float]:
     def extremes(blocks: Iterable[Block]) -> Floats:
         margins = (_margins(block, weights) for block in blocks)
-        return np.max([(-margin.min(), margin.max()) for margin in margins], axis=0)
+        return np.array([(-margin.min(), margin.max()) for margin in margins], float).max(axis=0)
 
     below, above = design.sum(extremes, _larger)
     return -float(below), float(above)

@@ -18,7 +18,7 @@ class Sparse:
         self._whole: tuple[Sparse, int] | None = None
 
     @classmethod
-    def regular(cls, slots: NDArray[np.integer], values: Floats) -> "Sparse":
+    def regular(cls, slots: NDArray[np.integer], values: Floats) -> Sparse:
         """From (rows, entries) arrays."""
         starts = np.arange(len(slots) + 1) * slots.shape[1]
         return cls(starts, slots.astype(np.int32, order="C").ravel(), values.ravel())
@@ -48,7 +48,7 @@ class Sparse:
             first += start
         return rows, self.slots[entries], self.values[entries], first
 
-    def rows(self, selection: slice | Indices) -> "Sparse":
+    def rows(self, selection: slice | Indices) -> Sparse:
         if isinstance(selection, slice):
             starts = self.starts[selection.start : selection.stop + 1]
             run = Sparse(starts, self.slots, self.values)
@@ -59,12 +59,12 @@ class Sparse:
         entries = _runs(firsts, lengths)
         return Sparse(_starts(lengths), self.slots[entries], self.values[entries])
 
-    def where(self, wanted: NDArray[np.bool_]) -> "Sparse":
+    def where(self, wanted: NDArray[np.bool_]) -> Sparse:
         if wanted.all():
             return self
         return Sparse(_starts(wanted)[self.starts], self.slots[wanted], self.values[wanted])
 
-    def only(self, renumbered: NDArray[np.int32]) -> "Sparse":
+    def only(self, renumbered: NDArray[np.int32]) -> Sparse:
         """With new numbers for the slots. Those whose number is -1 are left out."""
         from oddsmith.solver.sparse_kernels import keep_slots
 
@@ -73,7 +73,7 @@ class Sparse:
         keep_slots(*self.arrays, renumbered, starts, slots, values)
         return Sparse(starts, slots[: starts[-1]].copy(), values[: starts[-1]].copy())
 
-    def with_values(self, function: Callable[[Floats], Floats]) -> "Sparse":
+    def with_values(self, function: Callable[[Floats], Floats]) -> Sparse:
         starts, own = self.starts - self.starts[0], self.entries
         return Sparse(starts, self.slots[own], function(self.values[own]))
 

@@ -11,13 +11,13 @@ A row is scored in three steps:
 They hold no matrices and no rows, but they do name every state.
 """
 
-from typing import Literal, TypeAlias
+from typing import Literal
 
 from msgspec import Struct
 
 from oddsmith.encoding.inputs import State
 
-Weights: TypeAlias = tuple[float, ...]
+type Weights = tuple[float, ...]
 
 #: What trimming removes from both ends: the characters that `str.strip` does.
 BLANKS = "".join(filter(str.isspace, map(chr, range(0x3001))))
@@ -90,8 +90,8 @@ class Presence(_Coded, frozen=True, tag="presence"):
     filled: int
 
 
-Coded: TypeAlias = Words | Values | Ranges | Presence
-Reading: TypeAlias = Number | Coded
+type Coded = Words | Values | Ranges | Presence
+type Reading = Number | Coded
 
 
 def n_codes(reading: Reading) -> int:

@@ -108,7 +108,7 @@ class _Inventory(Struct, frozen=True):
         entry = _Entry(chunk.key, replace(table, columns={}), totals)
         return cls([entry], types, glance_at(table, text))
 
-    def __add__(self, other: Self) -> "_Inventory":
+    def __add__(self, other: Self) -> _Inventory:
         types = self.types
         for name, found in other.types.items():
             for own, example in found.items():

@@ -4,7 +4,7 @@ import pickle
 from collections.abc import Callable, Iterable, Iterator
 from functools import reduce
 from importlib import import_module
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 from oddsmith.errors import OddsmithError
 from oddsmith.partitions import Store, Streamed, as_a_task
@@ -16,7 +16,7 @@ from oddsmith.tables.needs import Needs, with_unread
 from oddsmith.tables.packing import pickled
 
 #: Takes the packets of a partition, or of earlier tasks, and gives new ones.
-Task: TypeAlias = Callable[[Iterable[bytes]], Iterator[bytes]]
+type Task = Callable[[Iterable[bytes]], Iterator[bytes]]
 
 _ALIGNMENT = 16
 
@@ -95,7 +95,7 @@ class Projection(NamedTuple):
     needs: Needs
 
     @classmethod
-    def of(cls, names: list[str], needs: Needs) -> "Projection":
+    def of(cls, names: list[str], needs: Needs) -> Projection:
         table_of((name, UnreadColumn(0)) for name in names).require(needs.required)
         return cls(names, needs.positions(names), needs)
 

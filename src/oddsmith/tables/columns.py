@@ -1,7 +1,7 @@
 """One view of a NumPy, Polars, pandas or Arrow column. Nothing is copied until it is asked for."""
 
 from abc import abstractmethod
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal
 
 import numpy as np
 import polars as pl
@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from oddsmith.forks import require_polars
 from oddsmith.native import KINDS
 
-Kind: TypeAlias = Literal["number", "date", "boolean", "text", "nested", "other"]
-Selection: TypeAlias = slice | NDArray[np.intp]
+type Kind = Literal["number", "date", "boolean", "text", "nested", "other"]
+type Selection = slice | NDArray[np.intp]
 
 MICROSECONDS_PER_DAY = 86_400e6
 LISTS = list, tuple, set, frozenset, np.ndarray
@@ -38,7 +38,7 @@ class Column(Struct, frozen=True):
     def __len__(self) -> int: ...
 
     @abstractmethod
-    def rows(self, selection: Selection) -> "Column": ...
+    def rows(self, selection: Selection) -> Column: ...
 
     @abstractmethod
     def series(self) -> pl.Series: ...
@@ -47,7 +47,7 @@ class Column(Struct, frozen=True):
         """That of `series`, without converting any rows."""
         return self.rows(slice(0, 0)).series().dtype
 
-    def emptied(self) -> "Column":
+    def emptied(self) -> Column:
         """With no rows, and with no hold on their memory."""
         return PolarsColumn(pl.Series(dtype=self.dtype()))
 

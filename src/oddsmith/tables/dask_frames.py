@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, contextmanager
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 import dask
 from dask.base import get_scheduler
@@ -13,8 +13,6 @@ from oddsmith.tables.clusters import Projection, Task
 from oddsmith.tables.dataset import Dataset
 from oddsmith.tables.needs import Needs
 from oddsmith.tables.scratch import Scratch, ScratchFiles
-
-Result = TypeVar("Result")
 
 _FAN_IN = 8
 
@@ -79,11 +77,11 @@ class _Futures:
         groups = ([own] for own in self.partitions) if groups is None else groups
         return [self.client.submit(_run, shared, *group, pure=False) for group in groups]
 
-    def results(self, work: Callable[[Any], Iterable[Result]]) -> Iterator[Result]:
+    def results[Result](self, work: Callable[[Any], Iterable[Result]]) -> Iterator[Result]:
         for future in self._mapped(clusters.working(work)):
             yield from map(clusters.unpacked, future.result())
 
-    def reduce(
+    def reduce[Result](
         self, work: Callable[[Any], Iterable[Result]], combine: Callable[[Result, Result], Result]
     ) -> Result:
         sums = self._mapped(clusters.working(work, combine))
@@ -92,7 +90,7 @@ class _Futures:
             sums = self._mapped(clusters.combining(combine), groups)
         return clusters.total((own for found in self.client.gather(sums) for own in found), combine)
 
-    def keep(self, work: Callable[[Any], Iterable[Any]]) -> "_Futures":
+    def keep(self, work: Callable[[Any], Iterable[Any]]) -> _Futures:
         return _Futures(self.client, self._mapped(clusters.working(work)), self.owned)
 
 

@@ -2,7 +2,7 @@
 
 import operator
 from collections.abc import Callable, Iterable
-from typing import Any, TypeAlias, TypeVar
+from typing import Any
 
 import numpy as np
 from msgspec import Struct
@@ -11,9 +11,8 @@ from msgspec.structs import replace
 from oddsmith.partitions import Partitioned, Partitions, Streamed
 from oddsmith.tables.table import Table
 
-Result = TypeVar("Result")
 #: A few cells of each column of text, from all over the rows that are used.
-Glance: TypeAlias = dict[str, list[Any]]
+type Glance = dict[str, list[Any]]
 
 GLANCE = 12
 
@@ -29,32 +28,32 @@ class Dataset(Struct, frozen=True):
     is_costly: bool = False
 
     @classmethod
-    def of(cls, table: Table) -> "Dataset":
+    def of(cls, table: Table) -> Dataset:
         return cls(table, table.n_rows)
 
     @property
     def tables(self) -> Partitioned[Table]:
         return Partitions([self.head]) if self.chunks is None else self.chunks
 
-    def reduce(
+    def reduce[Result](
         self,
         function: Callable[[Table], Result],
         combine: Callable[[Result, Result], Result] = operator.add,
     ) -> Result:
         return function(self.head) if self.chunks is None else self.chunks.reduce(function, combine)
 
-    def map(self, function: Callable[[Table], Table]) -> "Dataset":
+    def map(self, function: Callable[[Table], Table]) -> Dataset:
         """With other columns."""
         chunks = None if self.chunks is None else self.chunks.map(function)
         return replace(self, head=function(self.head), chunks=chunks)
 
-    def choosing(self, tables: Partitioned[Table], leaves_rows_out: bool) -> "Dataset":
+    def choosing(self, tables: Partitioned[Table], leaves_rows_out: bool) -> Dataset:
         """With the same columns, but other rows to keep, weights or attached arrays."""
         if isinstance(tables, Partitions):
             return Dataset(tables.parts[0], self.n_rows)
         return replace(self, chunks=tables, glance=None if leaves_rows_out else self.glance)
 
-    def glanced(self, names: list[str]) -> "Dataset":
+    def glanced(self, names: list[str]) -> Dataset:
         """With one pass over the chunks for all these columns, not one for each."""
         return self if self.chunks is None else replace(self, glance=self.glance_at(names))
 

@@ -54,7 +54,7 @@ def table_from_grid(
         notes += (Note("empty rows", (), f"Skipped {some} between the rows of {source}."),)
     if is_first and is_last and body.height >= 3 and is_labelled_total(body.row(-1)):
         above, last = (sums_of(rows, decimal_mark) for rows in (body[:-1], body[-1:]))
-        if any(map(is_total, last, above)):
+        if any(map(is_total, last, above, strict=True)):
             body, notes = body.head(-1), (*notes, totals_note(source))
     named = [
         (name.strip() or f"{UNNAMED}{position}", with_numerals(series, decimal_mark))

@@ -107,7 +107,7 @@ class MatrixColumns(Mapping[str, Column]):
     def __len__(self) -> int:
         return self.width + len(self._added())
 
-    def __or__(self, columns: Mapping[str, Column]) -> "MatrixColumns":
+    def __or__(self, columns: Mapping[str, Column]) -> MatrixColumns:
         return MatrixColumns(self.matrix, {**self.replaced, **columns})
 
     def indices(self, names: list[str]) -> NDArray[np.intp]:

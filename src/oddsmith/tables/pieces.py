@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from functools import partial
 from itertools import chain
 from pathlib import Path
-from typing import IO, TypeAlias
+from typing import IO
 
 import polars as pl
 from msgspec.structs import replace
@@ -24,7 +24,7 @@ from oddsmith.tables.sizes import chunk_rows
 from oddsmith.tables.table import Table
 
 #: The slow part of reading some rows, which any thread can do.
-Piece: TypeAlias = Callable[[], Table]
+type Piece = Callable[[], Table]
 
 _ZIP, _OLD_EXCEL, _GZIP, _PARQUET = b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"\x1f\x8b", b"PAR1"
 #: The index that pandas or Dask saves when it has no name.

@@ -9,7 +9,7 @@ from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 from urllib.parse import unquote
 
 import polars as pl
@@ -22,8 +22,6 @@ from oddsmith.tables.numerals import plain_numbers
 from oddsmith.tables.pieces import Piece, at_hand
 from oddsmith.tables.sizes import chunk_rows
 from oddsmith.tables.table import Table
-
-Result = TypeVar("Result")
 
 _URL = re.compile(r"(sqlite|postgres)(?:ql|3)?(?:\+\w+)?://(.*)", re.DOTALL | re.IGNORECASE)
 _PASSWORD = re.compile(r"://[^:]*:(.*)@|password=([^&\s]*)", re.DOTALL)
@@ -83,7 +81,7 @@ def query_pieces(query: Query) -> Iterator[Piece]:
     return _from_postgresql(query) if file is None else _from_sqlite(file, query)
 
 
-def _awaited(call: Callable[[], Result], cancel: Callable[[], None]) -> Result:
+def _awaited[Result](call: Callable[[], Result], cancel: Callable[[], None]) -> Result:
     """A driver that waits for its database does not notice Ctrl-C, so another thread calls it."""
     with ThreadPoolExecutor(1) as pool:
         future = pool.submit(call)
@@ -132,7 +130,7 @@ def _fetched(cursor: sqlite3.Cursor) -> Table:
 def _of_cells(cells: list[Any]) -> Column:
     try:
         return PolarsColumn(pl.Series(cells))
-    except (TypeError, OverflowError):  # SQLite lets a column mix types.
+    except TypeError, OverflowError:  # SQLite lets a column mix types.
         return PolarsColumn(series_of(cells))
 
 
@@ -147,7 +145,7 @@ def _from_postgresql(query: Query) -> Iterator[Piece]:
         ) from error
 
     def table(batch: Any) -> Table:
-        return table_of(map(_column, batch.schema, batch.columns), _SOURCE)
+        return table_of(map(_column, batch.schema, batch.columns, strict=True), _SOURCE)
 
     try:
         url = f"postgresql://{query._parts[1]}"

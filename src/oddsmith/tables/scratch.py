@@ -13,15 +13,13 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from functools import reduce
 from itertools import chain
-from typing import IO, Any, NamedTuple, TypeVar
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 
 from oddsmith.errors import OddsmithError
 from oddsmith.partitions import in_order
 from oddsmith.tables.packing import pickled
-
-Result = TypeVar("Result")
 
 _ALIGNMENT = 64
 
@@ -121,15 +119,15 @@ class Scratch:
     def __init__(self, files: ScratchFiles, records: list[Record]) -> None:
         self.files, self.records = files, records
 
-    def results(self, work: Callable[[Any], Iterable[Result]]) -> Iterator[Result]:
+    def results[Result](self, work: Callable[[Any], Iterable[Result]]) -> Iterator[Result]:
         return chain.from_iterable(in_order(lambda own: list(work(_read(own)[0])), self.records))
 
-    def reduce(
+    def reduce[Result](
         self, work: Callable[[Any], Iterable[Result]], combine: Callable[[Result, Result], Result]
     ) -> Result:
         return reduce(combine, self.results(work))
 
-    def keep(self, work: Callable[[Any], Iterable[Any]]) -> "Scratch":
+    def keep(self, work: Callable[[Any], Iterable[Any]]) -> Scratch:
         def rewrite(record: Record) -> list[Record]:
             chunk, maps = _read(record)
             return [self.files.write(value, maps) for value in work(chunk)]

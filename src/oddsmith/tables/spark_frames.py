@@ -5,7 +5,7 @@ from base64 import b64decode, b64encode
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from itertools import chain
-from typing import Any, TypeVar
+from typing import Any
 
 import pyarrow as pa
 from pyspark import StorageLevel, TaskContext
@@ -19,8 +19,6 @@ from oddsmith.tables.clusters import Projection
 from oddsmith.tables.dataset import Dataset
 from oddsmith.tables.needs import Needs
 from oddsmith.tables.sizes import chunk_rows
-
-Result = TypeVar("Result")
 
 _FEW_PARTITIONS = 32
 
@@ -97,11 +95,11 @@ class _Packets:
         # They are bytes already, and Java need not serialise them again.
         persisted.append(rdd.persist(StorageLevel.MEMORY_AND_DISK_DESER))
 
-    def results(self, work: Callable[[Any], Iterable[Result]]) -> Iterator[Result]:
+    def results[Result](self, work: Callable[[Any], Iterable[Result]]) -> Iterator[Result]:
         found = self.rdd.mapPartitions(clusters.working(work)).toLocalIterator(True)
         return map(clusters.unpacked, found)
 
-    def reduce(
+    def reduce[Result](
         self, work: Callable[[Any], Iterable[Result]], combine: Callable[[Result, Result], Result]
     ) -> Result:
         task, count = clusters.working(work, combine), self.rdd.getNumPartitions()
@@ -117,7 +115,7 @@ class _Packets:
             )
         return clusters.total(chain(task(self.here), sums.collect()), combine)
 
-    def keep(self, work: Callable[[Any], Iterable[Any]]) -> "_Packets":
+    def keep(self, work: Callable[[Any], Iterable[Any]]) -> _Packets:
         return _Packets(self.rdd.mapPartitions(clusters.working(work)), self.persisted, [])
 
 

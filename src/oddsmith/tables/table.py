@@ -3,7 +3,7 @@
 from bisect import bisect_right
 from collections.abc import Collection, Iterable, Mapping
 from difflib import get_close_matches
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from msgspec import Struct
@@ -16,7 +16,7 @@ from oddsmith.notes import Note, names, quoted
 from oddsmith.partitions import MOST_ROWS, Partitions, row_ranges
 from oddsmith.tables.columns import Column, UnreadColumn
 
-Mask: TypeAlias = NDArray[np.bool_]
+type Mask = NDArray[np.bool_]
 
 ONES = np.ones(MOST_ROWS)
 
@@ -97,7 +97,7 @@ class Table(Struct, frozen=True):
     def n_used(self) -> int:
         return self.n_rows if self.keep is None else int(np.count_nonzero(self.keep))
 
-    def run(self, rows: range) -> "Table":
+    def run(self, rows: range) -> Table:
         """Some rows of the columns."""
         if len(rows) == self.n_rows:
             return self
@@ -105,15 +105,15 @@ class Table(Struct, frozen=True):
         columns = {name: column.rows(own) for name, column in self.columns.items()}
         return replace(self, columns=columns, n_rows=len(rows))
 
-    def emptied(self) -> "Table":
+    def emptied(self) -> Table:
         columns = {name: column.emptied() for name, column in self.columns.items()}
         return replace(self, columns=columns, n_rows=0)
 
-    def replacing(self, columns: Mapping[str, Column]) -> "Table":
+    def replacing(self, columns: Mapping[str, Column]) -> Table:
         own: Any = self.columns  # A dictionary, or a matrix's columns, which stay lazy.
         return replace(self, columns=own | dict(columns)) if columns else self
 
-    def batches(self, width: int) -> Partitions["Batch"]:
+    def batches(self, width: int) -> Partitions[Batch]:
         """The rows that are used, cut for work on `width` columns."""
         batches, keep = [], self.keep
         for rows in row_ranges(self.n_rows, width):

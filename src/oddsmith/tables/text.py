@@ -1,7 +1,7 @@
 """Asking questions of a column of text, in answers that add up across its chunks."""
 
 from collections.abc import Callable, Mapping
-from typing import Self, TypeAlias
+from typing import Self
 
 import polars as pl
 from msgspec import Struct
@@ -17,7 +17,7 @@ FEW_VALUES = 20
 _MOST_SPELLINGS = 2 * FEW_VALUES
 
 #: From some trimmed spellings to named findings: a mask, or a label for some of them.
-Questions: TypeAlias = Callable[[pl.Series], Mapping[str, pl.Series]]
+type Questions = Callable[[pl.Series], Mapping[str, pl.Series]]
 
 
 class Cells(Struct, frozen=True):
@@ -33,7 +33,7 @@ class Cells(Struct, frozen=True):
     def __bool__(self) -> bool:
         return self.count > 0
 
-    def __add__(self, other: Self) -> "Cells":
+    def __add__(self, other: Self) -> Cells:
         spellings = tuple(dict.fromkeys(self.spellings + other.spellings))[:_MOST_SPELLINGS]
         first = self or other
         return Cells(self.count + other.count, spellings, first.cell, first.place)
@@ -47,7 +47,7 @@ class Plainness(Struct, frozen=True):
     has_codes: bool
     has_fractions: bool = False
 
-    def __add__(self, other: Self) -> "Plainness":
+    def __add__(self, other: Self) -> Plainness:
         return Plainness(
             self.holds and other.holds,
             self.has_numbers or other.has_numbers,
@@ -103,7 +103,7 @@ class Text:
         self._spellings: Partitioned[_Spellings] | None = None
 
     @classmethod
-    def of(cls, cells: pl.Series, name: str, decimal_mark: str | None = ".") -> "Text":
+    def of(cls, cells: pl.Series, name: str, decimal_mark: str | None = ".") -> Text:
         table = Table({name: PolarsColumn(cells)}, len(cells), decimal_mark=decimal_mark)
         return cls(Dataset.of(table), name)
 
