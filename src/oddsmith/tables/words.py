@@ -1,5 +1,5 @@
 """Numbering the few values of a long Arrow column of text, which is most of the cost of scoring
-it. Arrow and Polars take three to eight times as long. The kernel compiles on its first use."""
+it. Arrow and Polars are slower at it. The kernel compiles on its first use."""
 
 from typing import Any
 
