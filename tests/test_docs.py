@@ -4,6 +4,7 @@ import re
 import shlex
 import subprocess
 import sys
+from importlib import import_module
 from pathlib import Path
 
 import pytest
@@ -51,3 +52,10 @@ def test_links_lead_somewhere(page):
     for path, anchor in re.findall(r"\]\(([\w./-]+)#?([\w-]*)\)", page.read_text(encoding="utf-8")):
         target = (page.parent / path).read_text(encoding="utf-8").lower()
         assert not anchor or f"# {anchor.replace('-', ' ')}\n" in target
+
+
+@pytest.mark.parametrize("part", ["", ".inference", ".export", ".dmx", ".sklearn"])
+def test_the_api_page_has_every_public_name(part):
+    text = (ROOT / "docs/api.md").read_text(encoding="utf-8")
+    section = text.partition(f"## `oddsmith{part}`\n")[2].partition("\n## ")[0]
+    assert [n for n in import_module(f"oddsmith{part}").__all__ if f"`{n}`" not in section] == []
