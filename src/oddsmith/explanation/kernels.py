@@ -10,7 +10,7 @@ from numba import types
 from numpy.typing import NDArray
 
 from oddsmith.native import Codes, Floats, Indices, kernel, reads, step, writes
-from oddsmith.native.instructions import row_of
+from oddsmith.native.instructions import larger, row_of
 
 TILE = 512
 _MATRIX, _VECTOR, _CODES = reads("float64", 2), reads("float64", 1), reads("uint16", 2)
@@ -32,7 +32,7 @@ def likeliest(probabilities: Floats, places: Indices, aims: Codes, tops: Floats)
             own = row_of(probabilities, places[k], start)
             for i in range(count):
                 best[i] = max(best[i], np.uint16(k * (own[i] > top[i])))
-                top[i] = own[i] if own[i] > top[i] else top[i]
+                top[i] = larger(own[i], top[i])
 
 
 @kernel(
@@ -146,7 +146,7 @@ def rank_columns(
                 top = row_of(tops, rank, start)
                 for i in range(count):
                     old, new = top[i], key[i]
-                    top[i], key[i] = (new if new > old else old), (new if new < old else old)
+                    top[i], key[i] = larger(new, old), (new if new < old else old)
 
 
 @kernel(

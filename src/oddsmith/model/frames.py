@@ -103,11 +103,11 @@ def kept_columns(table: Table, keep: list[str]) -> list[pl.Series]:
 def beside(first: Iterable[pl.Series], results: Iterable[pl.Series]) -> pl.DataFrame:
     """A frame of some columns, which may be the user's, and then some results."""
     columns = [*first, *results]
-    by_name = {series.name: series for series in columns}  # From a list, Polars would rename "".
+    by_name = {series.name: series for series in columns}
     if len(by_name) < len(columns):
         counts = Counter(series.name for series in columns)
         raise _clash([name for name, count in counts.items() if count > 1])
-    return pl.DataFrame(by_name)
+    return pl.DataFrame(by_name if "" in by_name else columns)  # A list is quicker, but renames "".
 
 
 def _heading(label: State | None) -> str:

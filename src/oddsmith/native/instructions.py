@@ -91,7 +91,8 @@ def add_lanes(_: Any, target: Any, to: Any, source: Any, start: Any, factor: Any
 
 @intrinsic
 def larger(_: Any, a: Any, b: Any) -> Any:
-    """max(a, b), in the form that LLVM can turn into a vector reduction."""
+    """max(a, b), in the form that LLVM can turn into a vector reduction. It also keeps LLVM from
+    storing only where a value changes, which is several times slower on AMD processors."""
 
     def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
         double = ir.DoubleType()
