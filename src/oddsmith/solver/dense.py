@@ -76,16 +76,20 @@ def gather(places: Indices, recipes: Floats, rows: Indices, out: Floats, wild: I
             source, stride, kind = places[j, 0], places[j, 1], places[j, 2]
             factor, shift, null = recipes[j, 0], recipes[j, 1], recipes[j, 2]
             own, target, seen = row_of(rows, 0, first), row_of(out, j + 1, first), 0
-            for i in range(len(rows) - first if len(rows) - first < tile else tile):
+            count = len(rows) - first if len(rows) - first < tile else tile
+            if kind == 0:
+                for i in range(count):
+                    target[i] = pointer_to(source, np.float64)[own[i] * stride]
+            for i in range(count if kind else 0):
                 at = own[i] * stride
-                if kind == 0:
-                    cell = pointer_to(source, np.float64)[at]
-                elif kind == 1:
-                    cell = pointer_to(source, np.float32)[at]
+                if kind == 1:
+                    target[i] = pointer_to(source, np.float32)[at]
                 elif kind == 2:
-                    cell = pointer_to(source, np.int64)[at]
+                    target[i] = pointer_to(source, np.int64)[at]
                 else:
-                    cell = pointer_to(source, np.int32)[at]
+                    target[i] = pointer_to(source, np.int32)[at]
+            for i in range(count):  # Apart from the fetching, this vectorises.
+                cell = target[i]
                 target[i] = factor * cell + shift if cell == cell else null
                 seen += not abs(cell) <= LARGEST
             wild[j] += seen

@@ -242,7 +242,10 @@ class CodedColumn(Column, frozen=True):
         return len(self.codes)
 
     def rows(self, selection: Selection) -> Column:
-        return CodedColumn(self.codes[selection], self.categories)
+        # For 32-bit positions, `take` is quicker than indexing.
+        if isinstance(selection, slice):
+            return CodedColumn(self.codes[selection], self.categories)
+        return CodedColumn(self.codes.take(selection), self.categories)
 
     def emptied(self) -> Column:
         return CodedColumn(self.codes[:0].copy(), self.categories)
