@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from oddsmith import errors
 from oddsmith.dmx.errors import DataError
 from oddsmith.notes import quoted
-from oddsmith.tables.columns import ArrayColumn, Column, PolarsColumn, without_nan
+from oddsmith.tables.columns import ArrayColumn, Column, PolarsColumn
 from oddsmith.tables.dataset import Dataset
 from oddsmith.tables.interpret import (
     FALSE_WORDS,
@@ -22,6 +22,7 @@ from oddsmith.tables.interpret import (
 from oddsmith.tables.numerals import without_null_words
 from oddsmith.tables.table import Table
 from oddsmith.tables.text import Text
+from oddsmith.tables.values import without_nan
 
 MOMENT = pl.Datetime("us")
 #: The source of rows that are written in a statement. Their dates have the month first.

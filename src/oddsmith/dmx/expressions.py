@@ -33,9 +33,9 @@ from oddsmith.dmx.syntax import Call, Chain, Expression, Item, Literal, Name, Se
 from oddsmith.encoding.filters import COMPARISONS
 from oddsmith.native import Indices
 from oddsmith.notes import counted, names, quoted
-from oddsmith.tables.columns import series_of
 from oddsmith.tables.nesting import NestedColumn
 from oddsmith.tables.table import Table, loose
+from oddsmith.tables.values import series_of
 
 _NODE_NAMES = ("node_name", "node_unique_name", "parent_unique_name")
 _OF_OTHER_ALGORITHMS = ("$cluster", "$distance", "$sequence", "$time")

@@ -16,7 +16,8 @@ from oddsmith.dmx.conversions import (
 )
 from oddsmith.dmx.errors import DataError
 from oddsmith.encoding.filters import COMPARISONS
-from oddsmith.tables.columns import MICROSECONDS_PER_DAY, without_nan
+from oddsmith.tables.columns import MICROSECONDS_PER_DAY
+from oddsmith.tables.values import without_nan
 
 _ARITHMETIC = {"+": operator.add, "-": operator.sub, "*": operator.mul, "/": operator.truediv}
 _TRUTH_AND_TEXT = {"boolean", "text"}

@@ -19,10 +19,11 @@ from oddsmith.encoding.specs import PLAIN_STATES
 from oddsmith.encoding.spellings import Matcher
 from oddsmith.mining.predictions import values_of
 from oddsmith.native import Indices
-from oddsmith.tables.columns import PolarsColumn, series_of
+from oddsmith.tables.columns import PolarsColumn
 from oddsmith.tables.dataset import Dataset
 from oddsmith.tables.nesting import NestedColumn
 from oddsmith.tables.table import Table
+from oddsmith.tables.values import series_of
 
 RANGES = "RangeMin", "RangeMid", "RangeMax"
 

@@ -20,10 +20,11 @@ from oddsmith.errors import DataError
 from oddsmith.native import Floats
 from oddsmith.notes import quoted
 from oddsmith.solver.dense import LARGEST
-from oddsmith.tables.columns import CodedColumn, Column, PolarsColumn, series_of
+from oddsmith.tables.columns import CodedColumn, Column, PolarsColumn
 from oddsmith.tables.dataset import Dataset
 from oddsmith.tables.interpret import dates_in
 from oddsmith.tables.table import Batch, Table
+from oddsmith.tables.values import series_of
 
 _CLUSTERED_VALUES, _STARTS, _ITERATIONS = 1000, 5, 30
 _EPOCH = dt.datetime(1970, 1, 1)

@@ -15,7 +15,7 @@ from oddsmith.evaluation.ranking import Ranking
 from oddsmith.evaluation.undefined import class_notes
 from oddsmith.model.summary import Summary
 from oddsmith.notes import Note
-from oddsmith.tables.columns import series_of
+from oddsmith.tables.values import series_of
 
 if TYPE_CHECKING:
     from oddsmith.evaluation.charts import Chart

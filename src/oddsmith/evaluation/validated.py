@@ -14,7 +14,7 @@ from oddsmith.evaluation.result import Result
 from oddsmith.model.summary import Summary
 from oddsmith.native import Indices
 from oddsmith.notes import Note, counted
-from oddsmith.tables.columns import series_of
+from oddsmith.tables.values import series_of
 
 
 class CrossValidation(Result):

@@ -19,9 +19,9 @@ from oddsmith.native import Floats
 from oddsmith.notes import quoted
 from oddsmith.partitions import single_threaded_blas
 from oddsmith.solver.blocks import Block
-from oddsmith.tables.columns import series_of
 from oddsmith.tables.dataset import Dataset
 from oddsmith.tables.table import Table
+from oddsmith.tables.values import series_of
 
 
 class Subject:

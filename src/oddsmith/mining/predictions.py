@@ -18,7 +18,8 @@ from oddsmith.mining.scoring import Scoring
 from oddsmith.native import Codes, Floats, Indices
 from oddsmith.notes import quoted
 from oddsmith.solver.blocks import Block
-from oddsmith.tables.columns import MICROSECONDS_PER_DAY, series_of
+from oddsmith.tables.columns import MICROSECONDS_PER_DAY
+from oddsmith.tables.values import series_of
 
 #: Which of a nested table's keys a case can be given: any, those that it lacks, or those it has.
 type Among = Literal["all", "lacking", "held"]

@@ -23,13 +23,14 @@ from oddsmith.native import Floats
 from oddsmith.notes import counted, names, quoted
 from oddsmith.partitions import Partitions
 from oddsmith.solver.blocks import Block
-from oddsmith.tables.columns import LISTS, ArrayColumn, Column, PolarsColumn
+from oddsmith.tables.columns import ArrayColumn, Column, PolarsColumn
 from oddsmith.tables.dataset import Dataset
 from oddsmith.tables.frames import is_instance, table_of
 from oddsmith.tables.needs import Needs
 from oddsmith.tables.nesting import joined
 from oddsmith.tables.sources import opened, read
 from oddsmith.tables.table import Batch, Table, loose
+from oddsmith.tables.values import LISTS
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,7 +9,7 @@ from oddsmith.native import Floats, Indices
 
 #: A column depends on others if some combination of them, of unit length, has a square below this.
 DEPENDENT = 5e-12
-_LARGE = 400
+_LARGE, _PROBING_DAMPING = 400, 1e-13
 
 
 class Cholesky:
@@ -135,11 +135,11 @@ def dependence(gram: Floats) -> Dependence:
     norms[norms == 0] = 1.0
     unit = gram / norms / norms[:, None]
     none = Dependence(np.zeros(0, np.intp), np.zeros((len(gram), 0)))
-    if (quick := bordered(unit, 1e-13)) and quick.trace_of_inverse() < 1 / DEPENDENT:
+    if (quick := bordered(unit, _PROBING_DAMPING)) and quick.trace_of_inverse() < 1 / DEPENDENT:
         return none
     # Damping lets the factoring pass a dependent column, whose row of the inverse is then huge.
     # The pivot alone would miss a rare state that depends on common ones.
-    lower = Cholesky(unit, damping=1e-13).lower
+    lower = Cholesky(unit, _PROBING_DAMPING).lower
     inverse = lapack.dtrtri(lower, lower=1)[0]
     if np.vdot(inverse.T, inverse.T) < 1 / DEPENDENT:
         return none

@@ -7,7 +7,7 @@ from msgspec import Struct
 from numba import types
 from numpy.typing import NDArray
 
-from oddsmith.native import KINDS, Floats, Indices, kernel, reads, writes
+from oddsmith.native import KINDS, Floats, Indices, kernel, reads, step, writes
 from oddsmith.native.instructions import pointer_to, prefetch, row_of
 
 NO_PLACES = np.zeros((0, 3), np.intp)
@@ -18,6 +18,17 @@ _TILE = 64
 def place_of(column: NDArray[Any]) -> tuple[int, int, int]:
     """How a column's memory is read: its address, its stride in items, and its kind."""
     return column.ctypes.data, column.strides[0] // column.itemsize, KINDS[column.dtype]
+
+
+@step
+def _follow_recipe(cells: Floats, count: int, recipes: Floats, j: int) -> int:
+    """Returns how many were wild. Apart from the fetching, this loop vectorises."""
+    factor, shift, null, seen = recipes[j, 0], recipes[j, 1], recipes[j, 2], 0
+    for i in range(count):
+        cell = cells[i]
+        cells[i] = factor * cell + shift if cell == cell else null
+        seen += not abs(cell) <= LARGEST
+    return seen
 
 
 @kernel(reads("intp", 2), reads("float64", 2), *[types.intp] * 3, writes("intp", 1))
@@ -35,14 +46,13 @@ def load(
         count = n_rows - first if n_rows - first < tile else tile
         for j in range(len(places)):
             stride, kind = places[j, 1], places[j, 2]
-            factor, shift, null = recipes[j, 0], recipes[j, 1], recipes[j, 2]
             row_bytes = stride * (8 - 4 * (kind & 1))
             source = places[j, 0] + (start + first) * row_bytes
             if tile == _TILE:  # Each column asks for its share of the next tile.
                 share = _TILE * row_bytes // len(places)
                 for byte in range(j * share, (j + 1) * share, 64):
                     prefetch(source + _TILE * row_bytes + byte)
-            target, seen = pointer_to(out + 8 * (j * n_rows + first), np.float64), 0
+            target = pointer_to(out + 8 * (j * n_rows + first), np.float64)
             if kind == 1:
                 for i in range(count):
                     target[i] = pointer_to(source, np.float32)[i * stride]
@@ -58,11 +68,7 @@ def load(
             else:
                 for i in range(count):
                     target[i] = pointer_to(source, np.float64)[i * stride]
-            for i in range(count):
-                cell = target[i]
-                target[i] = factor * cell + shift if cell == cell else null
-                seen += not abs(cell) <= LARGEST
-            wild[j] += seen
+            wild[j] += _follow_recipe(target, count, recipes, j)
 
 
 @kernel(
@@ -74,8 +80,7 @@ def gather(places: Indices, recipes: Floats, rows: Indices, out: Floats, wild: I
     for first in range(0, len(rows), tile):
         for j in range(len(places)):
             source, stride, kind = places[j, 0], places[j, 1], places[j, 2]
-            factor, shift, null = recipes[j, 0], recipes[j, 1], recipes[j, 2]
-            own, target, seen = row_of(rows, 0, first), row_of(out, j + 1, first), 0
+            own, target = row_of(rows, 0, first), row_of(out, j + 1, first)
             count = len(rows) - first if len(rows) - first < tile else tile
             if kind == 0:
                 for i in range(count):
@@ -88,11 +93,7 @@ def gather(places: Indices, recipes: Floats, rows: Indices, out: Floats, wild: I
                     target[i] = pointer_to(source, np.int64)[at]
                 else:
                     target[i] = pointer_to(source, np.int32)[at]
-            for i in range(count):  # Apart from the fetching, this vectorises.
-                cell = target[i]
-                target[i] = factor * cell + shift if cell == cell else null
-                seen += not abs(cell) <= LARGEST
-            wild[j] += seen
+            wild[j] += _follow_recipe(target, count, recipes, j)
 
 
 class Dense(Struct, frozen=True):

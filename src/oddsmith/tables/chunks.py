@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from oddsmith.errors import DataError
 from oddsmith.notes import Note, names, quoted
 from oddsmith.partitions import Partitioned, Partitions, Streamed
-from oddsmith.tables.columns import Column, NumeralColumn, PolarsColumn, UnreadColumn, without_nan
+from oddsmith.tables.columns import Column, NumeralColumn, PolarsColumn, UnreadColumn
 from oddsmith.tables.dataset import Dataset, Glance, glance_at, joined_glances
 from oddsmith.tables.grid import UNNAMED, is_labelled_total, is_total, sums_of, totals_note
 from oddsmith.tables.needs import Needs
@@ -20,6 +20,7 @@ from oddsmith.tables.packing import packed
 from oddsmith.tables.sizes import chunk_ranges
 from oddsmith.tables.table import Table
 from oddsmith.tables.text import text_of
+from oddsmith.tables.values import without_nan
 
 _ALIKE = {"number", "boolean"}
 _PLAIN_TEXT = PolarsColumn(pl.Series(dtype=pl.String))

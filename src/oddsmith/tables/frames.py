@@ -11,17 +11,16 @@ import polars as pl
 from oddsmith.errors import DataError
 from oddsmith.notes import counted, names, quoted
 from oddsmith.tables.columns import (
-    LISTS,
     ArrayColumn,
     CodedColumn,
     Column,
     PolarsColumn,
     TextObjectColumn,
     arrow_column,
-    series_of,
 )
 from oddsmith.tables.matrices import from_sparse
 from oddsmith.tables.table import Table
+from oddsmith.tables.values import LISTS, series_of
 
 
 def is_instance(value: object, module: str, *classes: str) -> bool:

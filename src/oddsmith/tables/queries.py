@@ -16,12 +16,13 @@ import polars as pl
 
 from oddsmith.errors import DataError, OddsmithError
 from oddsmith.notes import quoted
-from oddsmith.tables.columns import Column, PolarsColumn, series_of
+from oddsmith.tables.columns import Column, PolarsColumn
 from oddsmith.tables.frames import table_of
 from oddsmith.tables.numerals import plain_numbers
 from oddsmith.tables.pieces import Piece, at_hand
 from oddsmith.tables.sizes import chunk_rows
 from oddsmith.tables.table import Table
+from oddsmith.tables.values import series_of
 
 _URL = re.compile(r"(sqlite|postgres)(?:ql|3)?(?:\+\w+)?://(.*)", re.DOTALL | re.IGNORECASE)
 _PASSWORD = re.compile(r"://[^:]*:(.*)@|password=([^&\s]*)", re.DOTALL)

@@ -63,9 +63,9 @@ def _gathered(files: list[Iterator[Piece]], needs: Needs) -> Iterator[Dataset]:
     with ExitStack() as stack:
         pieces = stack.enter_context(closing(_keyed(files)))
         held: list[Chunk] = []
-        whole = needs.whole
+        whole, cells = needs.whole, 0
         while some := list(islice(pieces, _HELD_AT_ONCE)):
-            if not whole and sum(chunk.table.n_cells for chunk in held) > sizes.HELD_CELLS:
+            if not whole and cells > sizes.HELD_CELLS:
                 held[0].table.require(needs.required)
                 scratch = stack.enter_context(closing(ScratchFiles()))
                 first, rest = held[0].table.emptied(), chain(_released(held), iter(some), pieces)
@@ -74,7 +74,7 @@ def _gathered(files: list[Iterator[Piece]], needs: Needs) -> Iterator[Dataset]:
                 break
             for key, table in Partitions(some).results(lambda own: (own[0], own[1]())):
                 held.append(Chunk(key, like(held[0].table, table) if held else table))
-                whole = whole or has_lists(table)
+                whole, cells = whole or has_lists(table), cells + table.n_cells
             del table
         else:
             dataset = Dataset.of(held[0].table if len(held) == 1 else stacked(Partitions(held)))
