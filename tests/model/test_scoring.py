@@ -2,6 +2,7 @@
 
 import numpy as np
 import polars as pl
+import pyarrow as pa
 import pytest
 from scipy.special import expit, logit
 from scipy.stats import norm
@@ -148,3 +149,11 @@ def test_nulls_and_extremes_deep_in_a_large_matrix(order, classes):
         rows[70_001, 1] = extreme
         with pytest.raises(DataError, match=r"'x1' has .* in row 70,002"):
             model.predict_proba(rows)
+
+
+def test_an_arrow_table_in_chunks_is_not_copied_whole():
+    frame = customers(80_000).drop("plan", "region")
+    model = oddsmith.fit(frame, "y")
+    chunked = pa.Table.from_batches(frame.to_arrow().to_batches(30_000))
+    assert model.scorer.encoder.in_place(model.scorer.read(chunked)) is None
+    np.testing.assert_allclose(model.predict_proba(chunked), model.predict_proba(frame), rtol=1e-12)

@@ -289,7 +289,8 @@ class ArrowColumn(Column, frozen=True):
         return pl.Series(self.values)
 
     def in_place(self) -> NDArray[Any] | None:
-        return PolarsColumn(self.series()).in_place()
+        is_in_pieces = getattr(self.values, "num_chunks", 1) > 1  # Joining them would copy.
+        return None if is_in_pieces else PolarsColumn(self.series()).in_place()
 
 
 class ArrowTextColumn(ArrowColumn, frozen=True):
