@@ -78,6 +78,12 @@ class Block(Struct, frozen=True):
         """(dense slots, rows)"""
         return self.dense.values(self.start, self.start + len(self.codes))
 
+    def loaded(self) -> Block:
+        """For work that reads the numbers more than once."""
+        if self.dense.loaded is not None:
+            return self
+        return replace(self, dense=Dense.of(self.numbers()), start=0)
+
     def in_place(self) -> tuple[int, int, int, Floats]:
         """For numbers that are one matrix: the address of the block's first, the strides between
         rows and between columns, and the shift that each column still needs."""

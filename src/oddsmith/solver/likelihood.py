@@ -65,7 +65,7 @@ def derivatives(design: Design, weights: Floats, information: bool) -> Derivativ
             if sums.gram is None:
                 loss, worst = block.add_gradient(weights, sums.gradient)
             else:
-                probabilities = np.empty((len(weights) + 1, len(block.codes)))
+                block, probabilities = block.loaded(), np.empty((len(weights) + 1, len(block)))
                 loss, worst = block.add_gradient(weights, sums.gradient, probabilities)
                 sums.gram.add(block, probabilities, block.amounts)
             sums.loss += loss

@@ -62,7 +62,7 @@ def descend(
         step = -preconditioned(point.gradient, curvature, history)
         decrement = -float(step.dot(point.gradient))
         # Some logit moves at least this far, and early Newton steps need to know no more.
-        movement = math.sqrt(max(decrement, 0.0) / objective.total)
+        movement = typical = math.sqrt(max(decrement, 0.0) / objective.total)
         if on_average:
             if movement <= tolerance:
                 return Stop(point, step, True, information)
@@ -87,7 +87,9 @@ def descend(
             if decrement < 1e-10 * objective.mean_amount:
                 check_position(objective, point.position)
 
-        age, drift, previous = age + 1, drift + movement, movement
+        # A sample's Hessian is rough anyway, so a few rows that move far do not make it stale.
+        drift += movement if objective.exact or firth else 2.5 * typical
+        age, previous = age + 1, movement
         renew = age >= cost / 2 and (drift > _STALE_DRIFT or idle > 0)
         if on_average:
             renew = age >= cost / 2 and expected > _SLOW * movement and count > 0

@@ -8,7 +8,7 @@ from oddsmith.native import Floats, Indices, kernel, reads, step, writes
 from oddsmith.native.blas import PLAIN, TRANSPOSED, gemm
 from oddsmith.native.instructions import address_of, row_of
 
-FEW_NUMBERS, _FEW_PAIRS, _PAIRS_AT_ONCE = 48, 12, 512
+FEW_NUMBERS, _FEW_PRODUCTS, _FEW_PAIRS, _PAIRS_AT_ONCE = 128, 48, 12, 512
 _MATRIX, _OUT = reads("float64", 2), writes("float64", 2)
 _ARGUMENTS = _MATRIX, _MATRIX, reads("float64", 1), reads("intp", 2), _OUT
 
@@ -22,8 +22,8 @@ def add_products(
         for (k, m), total in zip(pairs, out, strict=True):
             scaled = numbers * np.sqrt(amounts * factors[k] * factors[m])
             total += np.dot(scaled, scaled.T)
-    elif len(pairs) <= _FEW_PAIRS:
-        _two_by_two(numbers, factors, amounts, pairs, np.empty((1, 512)), out)
+    elif len(pairs) <= _FEW_PAIRS or size > _FEW_PRODUCTS:
+        _three_by_three(numbers, factors, amounts, pairs, np.zeros((5, 512)), out)
     else:
         n_products = size * (size + 1) // 2
         for start in range(0, len(pairs), _PAIRS_AT_ONCE):
@@ -48,35 +48,45 @@ def _weigh(
         out[i] = cases[i] * a[i] * b[i]
 
 
+@step
+def _three_rows(numbers: Floats, j: int, first: int) -> tuple[Floats, Floats, Floats]:
+    """At the edge, the last stands in for those that are lacking."""
+    second = j + (j + 1 < len(numbers))
+    third = second + (j + 2 < len(numbers))
+    return row_of(numbers, j, first), row_of(numbers, second, first), row_of(numbers, third, first)
+
+
 @kernel(*_ARGUMENTS, writes("float64", 3), regroup=True)
-def _two_by_two(
+def _three_by_three(
     numbers: Floats, factors: Floats, amounts: Floats, pairs: Indices, scratch: Floats, out: Floats
 ) -> None:
-    """With few numbers, BLAS spends longer rearranging them than this takes in all."""
-    (size, n_rows), tile, weight = numbers.shape, scratch.shape[1], row_of(scratch, 0, 0)
+    """With few numbers, BLAS spends much of its time rearranging them. Nine sums and their
+    factors just fit the processor's registers."""
+    (size, n_rows), tile, weight = numbers.shape, scratch.shape[1], row_of(scratch, 3, 0)
+    (a, b, c), nine = _three_rows(scratch, 0, 0), row_of(scratch, 4, 0)
     for first in range(0, n_rows, tile):
         count = n_rows - first if n_rows - first < tile else tile
         for w in range(len(pairs)):
             _weigh(factors, amounts, pairs[w, 0], pairs[w, 1], first, count, weight)
-            for j in range(0, size, 2):
-                for m in range(0, j + 1, 2):
-                    # At an odd edge the last number stands in for the one that is lacking.
-                    j2, m2 = j + (j + 1 < size), m + (m + 1 < size)
-                    a, b = row_of(numbers, j, first), row_of(numbers, j2, first)
-                    c, d = row_of(numbers, m, first), row_of(numbers, m2, first)
-                    ac = ad = bc = bd = 0.0
+            for j in range(0, size, 3):
+                for r in range(3 if j + 3 <= size else size - j):
+                    plain, weighted = row_of(numbers, j + r, first), row_of(scratch, r, 0)
                     for i in range(count):
-                        left, right = weight[i] * a[i], weight[i] * b[i]
-                        ac += left * c[i]
-                        ad += left * d[i]
-                        bc += right * c[i]
-                        bd += right * d[i]
-                    ac, ad = ac + out[w, j, m], ad + out[w, j, m2]
-                    bc, bd = bc + out[w, j2, m], bd + out[w, j2, m2]
-                    out[w, j, m] = out[w, m, j] = ac
-                    out[w, j, m2] = out[w, m2, j] = ad
-                    out[w, j2, m] = out[w, m, j2] = bc
-                    out[w, j2, m2] = out[w, m2, j2] = bd
+                        weighted[i] = weight[i] * plain[i]
+                for m in range(0, j + 1, 3):
+                    x, y, z = _three_rows(numbers, m, first)
+                    ax = ay = az = bx = by = bz = cx = cy = cz = 0.0
+                    for i in range(count):
+                        ax, ay, az = ax + a[i] * x[i], ay + a[i] * y[i], az + a[i] * z[i]
+                        bx, by, bz = bx + b[i] * x[i], by + b[i] * y[i], bz + b[i] * z[i]
+                        cx, cy, cz = cx + c[i] * x[i], cy + c[i] * y[i], cz + c[i] * z[i]
+                    nine[0], nine[1], nine[2], nine[3], nine[4] = ax, ay, az, bx, by
+                    nine[5], nine[6], nine[7], nine[8] = bz, cx, cy, cz
+                    for cell in range(9):
+                        row, column = j + cell // 3, m + cell % 3
+                        if column <= row < size:
+                            out[w, row, column] += nine[cell]
+                            out[w, column, row] = out[w, row, column]
 
 
 @kernel(*_ARGUMENTS, _OUT)
