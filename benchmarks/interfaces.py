@@ -1,5 +1,6 @@
-"""One record, whole processes, and single passes: python benchmarks/interfaces.py [JOB ...]"""
+"""One record, whole processes, passes and threads: python benchmarks/interfaces.py [JOB ...]"""
 
+import os
 import subprocess
 import sys
 import tempfile
@@ -7,6 +8,7 @@ import warnings
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
@@ -107,11 +109,26 @@ def passes() -> None:
         print(f"  {name:14}{workload.size / 1e6:6.0f}{read:8.1f}{cells}", flush=True)
 
 
+def threads() -> None:
+    counts = [2**power for power in range(thread_count().bit_length())]
+    print(f"\nFitting and scoring on {counts} threads, in milliseconds")
+    for name in ("dense", "mixed", "multi", "mixed-text", "dense-wide", "medium", "sparse"):
+        workload, fit = WORKLOADS[name](), CONTENDERS["oddsmith"]
+        fitting = partial(fit, workload.inputs, workload.target)
+        for work, call in {"fit": fitting, "score": partial(fitting(), workload.inputs)}.items():
+            times = []
+            for count in counts:
+                with patch.dict(os.environ, ODDSMITH_THREADS=str(count)):
+                    times.append(1000 * least_time(call, 0.7))
+            print(f"  {name:12}{work:6}{''.join(f'{own:9.1f}' for own in times)}", flush=True)
+
+
 JOBS = {
     "record": record,
     "csv": partial(command, ".csv"),
     "parquet": partial(command, ".parquet"),
     "passes": passes,
+    "threads": threads,
 }
 
 if __name__ == "__main__":
