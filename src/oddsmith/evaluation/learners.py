@@ -94,7 +94,7 @@ def by_mining(
     if not isinstance(target, str):
         raise DataError("With `parameters`, the target is the name of a column.")
     inputs = None if inputs is None else listed(inputs, "inputs")
-    needs = replace(needs_of([target, *keep], inputs, columns), whole=True)
+    needs = replace(needs_of([target], inputs, columns, keep), whole=True)
     with progress.shown("Reading"), single_threaded_blas, opened(data, needs) as dataset:
         notes: list[Note] = []
         given = declared(dataset, columns)

@@ -1,7 +1,7 @@
 """Checking `fit`'s arguments against the table, and spelling names as the table does."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from oddsmith.encoding.encoding import Description
@@ -19,9 +19,10 @@ from oddsmith.tables.table import Table, loose
 Pairs = list[tuple[str, str]]
 
 
-def needs_of(roles: list[Any], inputs: Any, columns: Any) -> Needs:
-    """`roles` are the target and the like. Arguments that are amiss are refused later."""
-    wanted, listed = column_names(*roles), [inputs] if isinstance(inputs, str) else inputs
+def needs_of(roles: list[Any], inputs: Any, columns: Any, keys: Sequence[str] = ()) -> Needs:
+    """`roles` are the target and the like, and `keys` name groups of rows. Arguments that are amiss
+    are refused later."""
+    wanted, listed = column_names(*roles, *keys), [inputs] if isinstance(inputs, str) else inputs
     specs = {str(n): own for n, own in columns.items()} if isinstance(columns, Mapping) else {}
     if any(isinstance(own, Nested) for own in specs.values()):
         return Needs(wanted, whole=True)
@@ -32,7 +33,7 @@ def needs_of(roles: list[Any], inputs: Any, columns: Any) -> Needs:
     ]
     required = [*wanted, *map(str, listed or ()), *specs]
     return Needs(
-        wanted, required, None if listed is None else required, ignored, verbatim=list(specs)
+        wanted, required, None if listed is None else required, ignored, verbatim=[*specs, *keys]
     )
 
 

@@ -105,7 +105,7 @@ def task_for(
     if not (inputs is None or isinstance(inputs, str)):
         inputs = list(inputs)
 
-    needs = arguments.needs_of([target, weights, offset, *keep], inputs, columns)
+    needs = arguments.needs_of([target, weights, offset], inputs, columns, keep)
     with progress.shown("Reading"), single_threaded_blas, opened(data, needs) as dataset:
         table = dataset.head
         # Skipped empty rows shift a file's scores, but make no difference to a fit.

@@ -147,11 +147,12 @@ def stacked(chunks: Partitioned[Chunk]) -> Table:
 
 
 def _joined(columns: list[Any]) -> Column:
-    frames = [column.series().to_frame("") for column in columns]
-    whole = PolarsColumn(pl.concat(frames, how="vertical_relaxed").to_series())
     if all(isinstance(column, NumeralColumn) for column in columns):
-        return NumeralColumn(whole, _joined([c.values for c in columns]), columns[0].decimal_mark)
-    return whole
+        texts = [column.text for column in columns]
+        text = None if any(own is None for own in texts) else _joined(texts)
+        return NumeralColumn(text, _joined([c.values for c in columns]), columns[0].decimal_mark)
+    frames = [column.series().to_frame("") for column in columns]
+    return PolarsColumn(pl.concat(frames, how="vertical_relaxed").to_series())
 
 
 def _assembled(chunks: Partitioned[Chunk]) -> tuple[Table, Partitioned[Table], int, Glance]:

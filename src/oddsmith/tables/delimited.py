@@ -1,4 +1,5 @@
-"""CSV and TSV. Every cell is read as text; `interpret` gives the columns their types."""
+"""CSV and TSV. Cells are read as text, and `interpret` gives the columns their types. Only the
+measurements of a large file are read as numbers at once."""
 
 import codecs
 import csv
@@ -17,9 +18,13 @@ import polars as pl
 from oddsmith.errors import DataError
 from oddsmith.notes import quoted
 from oddsmith.tables import sizes
+from oddsmith.tables.columns import NumeralColumn
 from oddsmith.tables.grid import HEAD_ROWS, find_header, table_from_grid
+from oddsmith.tables.measurements import SAMPLE_ROWS, is_measured
+from oddsmith.tables.needs import Needs
 from oddsmith.tables.numerals import evident_decimal_mark
-from oddsmith.tables.table import Table
+from oddsmith.tables.table import Table, loose
+from oddsmith.tables.text import with_numerals
 
 SEPARATORS = ",;\t|"
 _BORDERS = f"{SEPARATORS}\n"
@@ -28,6 +33,9 @@ _ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be",
 _HEAD_CHARACTERS, _LONGEST_CELL = 1 << 20, 1 << 17
 _HOLE = "\0" * 256
 _FENCE = re.compile(r"\A\s*```\w*\n(.*)```\s*\Z", re.DOTALL)
+
+#: The positions of the columns to read as numbers, each with its word for a null.
+type _Measured = dict[str, str]
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,6 +47,10 @@ class _Layout:
     plausibility: tuple[int, int, int]
     has_padded_quotes: bool = False
 
+    def schema(self, measured: _Measured) -> dict[str, type[pl.DataType]]:
+        positions = map(str, range(len(self.header)))
+        return {own: pl.Float64 if own in measured else pl.String for own in positions}
+
 
 @dataclass(frozen=True, slots=True)
 class _Run:
@@ -47,27 +59,27 @@ class _Run:
     lines_to_skip: int
 
 
-def delimited_pieces(
-    stream: IO[bytes], source: str, wanted: Collection[str]
-) -> Iterator[Callable[[], Table]]:
+def delimited_pieces(stream: IO[bytes], source: str, needs: Needs) -> Iterator[Callable[[], Table]]:
     """A call that parses it, for each run of rows."""
     runs = _runs(decoded(stream, source))
     text, is_last = next(runs)
     if is_last and (fenced := _FENCE.match(text)):
         text = fenced[1]
     head = text[:_HEAD_CHARACTERS]
-    layout = max((_layout(head, s, wanted) for s in SEPARATORS), key=lambda it: it.plausibility)
+    layouts = (_layout(head, separator, needs.wanted) for separator in SEPARATORS)
+    layout = max(layouts, key=lambda it: it.plausibility)
     mark = evident_decimal_mark(cell for row in layout.first_rows for cell in row)
     if mark is None and layout.separator != ";":
         mark = "."
 
     def parse(run: _Run, is_last: bool) -> Table:
-        body = _body(run, layout, source)
+        body = _body(run, layout, source, measured)
         if '"' in run.text and body.width > 1:
             _refuse_swallowed_rows(body, run, layout, source)
         return table_from_grid(layout.header, body, source, mark, not run.lines_before, is_last)
 
     run = _Run(text, 0, layout.lines_above_body)
+    measured = {} if is_last or needs.whole or mark != "." else _measured(run, layout, needs)
     yield partial(parse, run, is_last)
     for text, is_last in runs:
         run = _Run(text, run.lines_before + run.text.count("\n"), 0)
@@ -161,21 +173,47 @@ def _layout(head: str, separator: str, wanted: Collection[str]) -> _Layout:
     )
 
 
-def _body(run: _Run, layout: _Layout, source: str) -> pl.DataFrame:
-    schema = {str(position): pl.String for position in range(len(layout.header))}
-    # Polars is quick, but takes a quote after a space for text and does not say where it failed.
-    if not layout.has_padded_quotes:
-        try:
-            return pl.read_csv(
-                run.text.encode(),
-                has_header=False,
-                separator=layout.separator,
-                skip_lines=run.lines_to_skip,
-                schema=schema,
-            )
-        except pl.exceptions.PolarsError:
-            pass
-    return pl.DataFrame(_rows(run, layout, source), schema=schema, orient="row")
+def _measured(run: _Run, layout: _Layout, needs: Needs) -> _Measured:
+    """Judged by the first rows."""
+    if run.text.count("\n") < SAMPLE_ROWS:
+        return {}
+    rows, verbatim = _parsed(run, layout, {}, SAMPLE_ROWS), set(map(loose, needs.verbatim))
+    found: _Measured = {}
+    for name, text in zip(layout.header, () if rows is None else rows, strict=False):
+        column = None if loose(name) in verbatim else with_numerals(text, ".")
+        if not (isinstance(column, NumeralColumn) and column.values.dtype().is_float()):
+            continue
+        if is_measured(column):
+            words = text.filter(column.values.series().is_null()).drop_nulls()
+            found[text.name] = words[0] if len(words) else "NA"
+    return found
+
+
+def _body(run: _Run, layout: _Layout, source: str, measured: _Measured) -> pl.DataFrame:
+    for numbers in [measured, {}] if measured else [{}]:
+        if (body := _parsed(run, layout, numbers)) is not None:
+            return body
+    return pl.DataFrame(_rows(run, layout, source), schema=layout.schema({}), orient="row")
+
+
+def _parsed(
+    run: _Run, layout: _Layout, measured: _Measured, n_rows: int | None = None
+) -> pl.DataFrame | None:
+    """Polars is quick, but takes a quote after a space for text, and gives no line number."""
+    if layout.has_padded_quotes:
+        return None
+    try:
+        return pl.read_csv(
+            run.text.encode(),
+            has_header=False,
+            separator=layout.separator,
+            skip_lines=run.lines_to_skip,
+            n_rows=n_rows,
+            schema=layout.schema(measured),
+            null_values=measured or None,
+        )
+    except pl.exceptions.PolarsError:
+        return None
 
 
 def _refuse_swallowed_rows(body: pl.DataFrame, run: _Run, layout: _Layout, source: str) -> None:
@@ -183,9 +221,8 @@ def _refuse_swallowed_rows(body: pl.DataFrame, run: _Run, layout: _Layout, sourc
     other, separator = f"[^{layout.separator}\\n]*", f"[{layout.separator}]"
     whole_row = rf"\n{other}(?:{separator}{other}){{{min(body.width, 500) - 1}}}\n"
     for name, series in zip(layout.header, body, strict=True):
-        if series.str.contains("\n", literal=True).any() and len(
-            rows := series.str.contains(whole_row).arg_true()
-        ):
+        has_lines = series.dtype == pl.String and series.str.contains("\n", literal=True).any()
+        if has_lines and len(rows := series.str.contains(whole_row).arg_true()):
             row = max(0, run.lines_before - layout.lines_above_body) + rows[0] + 1
             raise DataError(
                 f"In {source}, the cell of {quoted(name)} in row {row:,} opens a quote "

@@ -44,7 +44,7 @@ def table_from_grid(
     is_last: bool = True,
 ) -> Table:
     """`body` holds text from below the header, with a column for each cell of the header. If it
-    is only a part of the rows, any row of totals is left in."""
+    is only a part of the rows, some columns may be numbers, and any row of totals is left in."""
     if not any(name.strip() for name in header):
         raise DataError(f"{source} is empty. It needs a row of column names and rows of data.")
     body, gaps = _without_empty_rows(body, is_first, is_last)
@@ -59,9 +59,14 @@ def table_from_grid(
     named = [
         (name.strip() or f"{UNNAMED}{position}", with_numerals(series, decimal_mark))
         for position, (name, series) in enumerate(zip(header, body, strict=True))
-        if name.strip() or (series.str.strip_chars() != "").any()
+        if name.strip() or not _blank(series).all()
     ]
     return replace(table_of(named, source), untyped=True, decimal_mark=decimal_mark, notes=notes)
+
+
+def _blank(cells: pl.Series) -> pl.Series:
+    is_text = cells.dtype == pl.String
+    return (cells.str.strip_chars() == "").fill_null(True) if is_text else cells.is_null()
 
 
 def _without_empty_rows(
@@ -70,7 +75,7 @@ def _without_empty_rows(
     """With the number of those that stood between other rows, and so shift the scores."""
     empty = None
     for series in body:
-        blank = (series.str.strip_chars() == "").fill_null(True)
+        blank = _blank(series)
         empty = blank if empty is None else empty & blank
         if not empty.any():
             return body, 0

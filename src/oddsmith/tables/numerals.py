@@ -78,13 +78,16 @@ def plain_numbers(text: pl.Series, mark: str | None) -> pl.Series | None:
     elif mark != ".":
         return None
     values = cast(text, pl.Float64)
-    if values is None:
-        return None
+    return None if values is None else as_read(values)
+
+
+def as_read(values: pl.Series) -> pl.Series:
+    """The word NaN is a null, and 2.0 is a whole number."""
     return whole_if_possible(values.fill_nan(None) if math.isnan(values.sum()) else values)
 
 
 def whole_if_possible(values: pl.Series) -> pl.Series:
-    if any(value % 1 for value in values.head(8) if value is not None):
+    if any(value % 1 for value in values.head(8).to_list() if value is not None):
         return values
     whole = ((values == values.floor()) & (values.abs() < 2**53)).all()
     return values.cast(pl.Int64) if whole else values

@@ -3,7 +3,6 @@
 import io
 import pickle
 from collections.abc import Collection
-from functools import lru_cache
 from typing import Any, Self
 
 import numpy as np
@@ -22,10 +21,9 @@ from oddsmith.tables.columns import (
     Selection,
     UnreadColumn,
 )
-from oddsmith.tables.numerals import evident_decimal_mark
+from oddsmith.tables.measurements import is_measured, mostly_distinct
 from oddsmith.tables.table import Table
 
-_SAMPLE, _MANY_VALUES = 2000, 30_000
 _FLOATS = pl.Float64, pl.Float32
 _WHOLE = (pl.Int64, pl.Int32, pl.Int16, pl.Int8, pl.UInt64, pl.UInt32, pl.UInt16, pl.UInt8)
 
@@ -124,13 +122,15 @@ def _packed(column: Column, verbatim: bool = False) -> Column:
             return column
         return PackedText.of(column.distinct(), pl.Categorical())
     if isinstance(column, NumeralColumn):
-        is_spelt = verbatim or not _mostly_distinct(column.values) or _is_ambiguous(column)
+        is_spelt = verbatim or not is_measured(column)
         text = _packed(column.text) if is_spelt and column.text is not None else None
         return NumeralColumn(text, _packed(column.values), column.decimal_mark)
     series = column.series()
-    if column.kind == "text" and not _mostly_distinct(PolarsColumn(series)):
+    if series.dtype in _FLOATS and not series.has_nulls():
+        return PackedNumbers(series.to_numpy(), series.dtype, nan_is_null=False)
+    if column.kind == "text" and not mostly_distinct(PolarsColumn(series)):
         return PackedText.of(PolarsColumn(series).distinct(), series.dtype)
-    if series.dtype in (*_WHOLE, *_FLOATS, pl.Boolean) and not series.has_nulls():
+    if series.dtype in (*_WHOLE, pl.Boolean) and not series.has_nulls():
         return PackedNumbers(_narrowed(series.to_numpy()), series.dtype, nan_is_null=False)
     if series.dtype in _FLOATS and not series.is_nan().any():
         return PackedNumbers(series.to_numpy(), series.dtype)
@@ -151,34 +151,8 @@ def _narrowed(values: NDArray[Any]) -> NDArray[Any]:
     return narrow if (narrow == values).all() else values
 
 
-def _is_ambiguous(column: NumeralColumn) -> bool:
-    """Cells such as 1.230 must keep their spelling, since later rows may show it means 1,230."""
-    text = column.series()
-    cells = (text.drop_nulls() if text.has_nulls() else text).head(100).to_list()
-    marked = [cell for cell in cells if "." in cell or "," in cell]
-    return bool(marked) and not any(evident_decimal_mark([cell]) for cell in marked)
-
-
 def pickled(value: Any) -> list[memoryview]:
     """A pickle, and then the arrays that it refers to, which are not copied."""
     buffers: list[pickle.PickleBuffer] = []
     content = pickle.dumps(value, 5, buffer_callback=buffers.append)
     return [memoryview(content), *(buffer.raw() for buffer in buffers)]
-
-
-@lru_cache(maxsize=8)
-def _sample_of(n_rows: int) -> NDArray[np.uint32]:
-    return np.random.default_rng(0).choice(n_rows, _SAMPLE, replace=False).astype(np.uint32)
-
-
-def _mostly_distinct(column: Column) -> bool:
-    """Whether there are more values than a fit can have states, by Chao's estimate from those that
-    occur once and twice in a sample."""
-    if len(column) < _SAMPLE:
-        return False
-    some = column.series()[pl.Series(_sample_of(len(column)))]
-    some = some.drop_nulls() if some.has_nulls() else some
-    is_number = column.kind == "number"  # NumPy counts so few before Polars has started to.
-    counts = np.unique_counts(some.to_numpy())[1] if is_number else some.unique_counts().to_numpy()
-    once, twice = (np.count_nonzero(counts == times) for times in (1, 2))
-    return bool(once**2 / (2 * twice + 2) > _MANY_VALUES)

@@ -65,7 +65,7 @@ def _file_pieces(path: Path, needs: Needs) -> Iterator[Piece]:
             yield partial(read_excel, stream.read(), str(path), needs.wanted)
         else:
             text: IO[bytes] = gzip.open(stream) if start.startswith(_GZIP) else stream  # type: ignore[assignment]  # noqa: SIM115
-            yield from delimited_pieces(text, str(path), needs.wanted)
+            yield from delimited_pieces(text, str(path), needs)
 
 
 def _selected(frame: pl.LazyFrame, needs: Needs) -> tuple[list[str], pl.LazyFrame, list[str]]:

@@ -10,7 +10,7 @@ from oddsmith.partitions import Partitioned
 from oddsmith.tables.columns import Column, NumeralColumn, PolarsColumn
 from oddsmith.tables.dataset import GLANCE, Dataset
 from oddsmith.tables.dates import looks_like_date
-from oddsmith.tables.numerals import has_codes, plain_numbers, without_null_words
+from oddsmith.tables.numerals import as_read, has_codes, plain_numbers, without_null_words
 from oddsmith.tables.table import Mask, Table
 
 FEW_VALUES = 20
@@ -63,6 +63,9 @@ def text_of(column: Column, keep: Mask | None = None) -> pl.Series:
 
 
 def with_numerals(text: pl.Series, decimal_mark: str | None) -> Column:
+    """Of cells that are text, or were read as numbers already."""
+    if text.dtype == pl.Float64:
+        return NumeralColumn(None, PolarsColumn(as_read(text)), decimal_mark)
     column, values = PolarsColumn(text), plain_numbers(text, decimal_mark)
     if values is None or values.null_count() == len(values) or has_codes(text, values):
         return column
