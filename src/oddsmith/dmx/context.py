@@ -16,7 +16,7 @@ class Context(Struct, frozen=True):
     sources: Sources
     #: With the functions and the parameters, and no columns.
     scope: Scope
-    #: A source can be any query, so reading one leads back to the executor.
+    #: A source can be any query, and queries need a context, so `reading.py` is not imported.
     reader: Callable[[Context, syntax.Source], Table]
 
     def rows(self, source: syntax.Source) -> Table:

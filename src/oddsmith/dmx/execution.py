@@ -4,7 +4,6 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 import polars as pl
-from msgspec.structs import replace
 
 from oddsmith import errors
 from oddsmith.dmx import backups, creating, procedures, selecting, syntax, training
@@ -16,16 +15,14 @@ from oddsmith.dmx.errors import (
     NotSupportedError,
     OperationalError,
     ProgrammingError,
-    unknown,
 )
 from oddsmith.dmx.expressions import Scope
 from oddsmith.dmx.functions import function_for
 from oddsmith.dmx.parsing import TOO_DEEP
-from oddsmith.dmx.rowsets import as_frame, rowset, visible, with_nested
+from oddsmith.dmx.reading import rows_of
+from oddsmith.dmx.rowsets import as_frame
 from oddsmith.dmx.sources import Sources
-from oddsmith.notes import quoted
-from oddsmith.tables.nesting import joined
-from oddsmith.tables.sources import read
+from oddsmith.dmx.subselects import subselect
 from oddsmith.tables.table import Table
 
 
@@ -56,7 +53,7 @@ def executed(
     statement: syntax.Statement, catalog: Catalog, sources: Sources, parameters: Mapping[str, Any]
 ) -> pl.DataFrame | None:
     """It takes effect whole or not at all. Every failure is one of DB-API's errors."""
-    context = Context(catalog, sources, Scope(function_for, parameters), _rows)
+    context = Context(catalog, sources, Scope(function_for, subselect, parameters), rows_of)
     kind = type(statement)
     try:
         with errors.holding_warnings() as warnings, catalog.transaction(kind in _WRITING):
@@ -76,55 +73,3 @@ def executed(
     for message in dict.fromkeys(map(str, warnings)):  # A row may be scored more than once.
         errors.warn(message)
     return frame
-
-
-def _rows(context: Context, source: syntax.Source) -> Table:
-    scope = context.scope
-    try:
-        match source:
-            case syntax.OpenQuery():
-                return _noted(context.sources.openquery(source.source, scope.text(source.query)))
-            case syntax.OpenRowset():
-                return _noted(
-                    context.sources.openrowset(*map(scope.text, (source.connection, source.query)))
-                )
-            case syntax.Shape():
-                return _shaped(context, source)
-            case syntax.Parameter():
-                rows = scope.parameter(source)
-                if isinstance(rows, str | int | float | None):  # Text must never become a path.
-                    raise ProgrammingError(f"The parameter {quoted(source.name)} must be a table.")
-                return _noted(with_nested(read([rows] if _is_one_case(rows) else rows)))
-            case syntax.Procedure():
-                return procedures.call(context, source)
-        return selecting.select(context, source)
-    except Error as error:
-        error.at = source.at if error.at is None else error.at
-        raise
-
-
-def _is_one_case(rows: Any) -> bool:
-    """A dict that has a plain value is a row, and its lists are nested tables."""
-    return isinstance(rows, Mapping) and any(
-        isinstance(own, str) or not hasattr(own, "__len__") for own in rows.values()
-    )
-
-
-def _noted(table: Table) -> Table:
-    for note in table.notes:
-        if note.kind != "empty rows":
-            errors.warn(note)
-    return table
-
-
-def _shaped(context: Context, shape: syntax.Shape) -> Table:
-    parent = context.rows(shape.parent)
-    columns: list[tuple[str, Any]] = list(parent.columns.items())
-    for child in shape.children:
-        rows = context.rows(child.source)
-        for table, key in ((parent, child.parent_key), (rows, child.key)):
-            if table.find(key.last) is None:
-                raise unknown("column to RELATE on named", key.last, visible(table), key.at)
-        on = child.parent_key.last, child.key.last
-        columns.append((child.name.last, joined(child.name.last, parent, rows, on)))
-    return replace(parent, columns=rowset(columns, parent.n_rows).columns)

@@ -1,9 +1,9 @@
-"""Evaluating expressions and select lists. Each node is one Polars expression over whole columns,
-so the work in Python grows with the statement and not with the rows."""
+"""Evaluating expressions. Each node is one Polars expression over whole columns, so the
+work in Python grows with the statement and not with the rows."""
 
 import math
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from datetime import datetime
 from functools import cache, partial
@@ -16,25 +16,16 @@ from msgspec.structs import replace
 
 from oddsmith import errors
 from oddsmith.dmx import operators, syntax
-from oddsmith.dmx.conversions import WRITTEN, as_truth, computed, kind_of, numbers_in
+from oddsmith.dmx.conversions import as_truth, computed, kind_of
 from oddsmith.dmx.errors import DataError, Error, NotSupportedError, ProgrammingError, unknown
 from oddsmith.dmx.layers import Layer
-from oddsmith.dmx.rowsets import (
-    Value,
-    as_frame,
-    gathered,
-    nest,
-    rowset,
-    sizes_of,
-    spread,
-    taken,
-)
-from oddsmith.dmx.syntax import Call, Chain, Expression, Item, Literal, Name, Select, Union
+from oddsmith.dmx.rowsets import Value, sizes_of, spread
+from oddsmith.dmx.syntax import Call, Chain, Expression, Literal, Name, Select, Union
 from oddsmith.encoding.filters import COMPARISONS
 from oddsmith.native import Indices
-from oddsmith.notes import counted, names, quoted
+from oddsmith.notes import counted, quoted
 from oddsmith.tables.nesting import NestedColumn
-from oddsmith.tables.table import Table, loose
+from oddsmith.tables.table import loose
 from oddsmith.tables.values import series_of
 
 _NODE_NAMES = ("node_name", "node_unique_name", "parent_unique_name")
@@ -68,7 +59,9 @@ def _arity(signature: str) -> tuple[int, float]:
 
 
 class Scope(Struct, frozen=True):
+    #: These two evaluate expressions in turn, so they are given and not imported.
     functions: Callable[[Call], Function]
+    subselect: Callable[[Scope, Select | Union], NestedColumn]
     #: By their names without case.
     parameters: Mapping[str, Any]
     layers: tuple[Layer, ...] = ()
@@ -155,11 +148,13 @@ class Scope(Struct, frozen=True):
                 return layer, own
         if loose(name.last) in _OF_OTHER_ALGORITHMS:
             raise NotSupportedError(f"{name.last} belongs to other algorithms.", name.at)
-        layers = self._called(Name(name.parts[:-1], at=name.at)) if name.parts[1:] else self.layers
+        layers = (
+            self.layers_called(Name(name.parts[:-1], at=name.at)) if name.parts[1:] else self.layers
+        )
         known = (column for layer in layers for column in layer.known())
         raise unknown("column", name.last, [*known, *words], name.at, _ONLY_VALUES)
 
-    def _called(self, label: Name) -> tuple[Layer, ...]:
+    def layers_called(self, label: Name) -> tuple[Layer, ...]:
         if found := [layer for layer in self.layers if layer.is_called(label.last)]:
             return tuple(found[:1])
         for layer in self.layers:
@@ -192,11 +187,7 @@ class Scope(Struct, frozen=True):
                 return function.run(self, node)
             case syntax.Exists():
                 return pl.Series(sizes_of(self.table(node.table)) > 0)
-            case Select(from_=syntax.From() as origin):
-                return self._subselect(node, origin)
-        rows = self.written(node)
-        one = nest("Expression", rows, np.zeros(rows.n_rows), 1)
-        return one if self.n_rows == 1 else gathered(one, np.zeros(self.n_rows, np.intp))
+        return self.subselect(self, node)
 
     def _chain(self, chain: Chain) -> pl.Series:
         if chain.rest[0][0] in COMPARISONS:
@@ -216,7 +207,7 @@ class Scope(Struct, frozen=True):
                 if other.value is None:
                     nulls = operators.is_null(self.scalar(own))
                     return nulls if sign == "=" else ~nulls
-                if other.value in ("0", 0) and _is_named(own, _NODE_NAMES):
+                if other.value in ("0", 0) and is_named(own, _NODE_NAMES):
                     return operators.compared(sign, self.scalar(own), pl.Series([ROOT]), False)
         sides = [(node, self.scalar(node)) for node in (left, right)]
         # A column such as ATTRIBUTE_VALUE mixes types, but a constant that does not suit is a slip.
@@ -226,85 +217,6 @@ class Scope(Struct, frozen=True):
         )
         return operators.compared(sign, sides[0][1], sides[1][1], is_strict)
 
-    def _subselect(self, select: Select, origin: syntax.From) -> NestedColumn:
-        if origin.join or origin.kind or isinstance(origin.origin, syntax.Procedure):
-            raise ProgrammingError("A subselect reads a nested table.", origin.at)
-        if select.top is not None or select.is_flattened or select.is_distinct:
-            raise NotSupportedError(
-                "A subselect takes no TOP, DISTINCT or FLATTENED. For the first rows, use TopCount."
-            )
-        nested = self.table(origin.origin)
-        if isinstance(origin.origin, Name):  # An alias may have renamed it.
-            nested = replace(nested, name=origin.origin.last)
-        table, rows = self.within(nested, origin.alias).selected(select, 1, nested.owners)
-        owners = nested.owners if rows is None else nested.owners[rows]
-        return nest(nested.name, table, owners, self.n_rows)
-
-    def written(self, query: Select | Union) -> Table:
-        """The rows of selects that have no FROM."""
-        selects = _rows_of(query)
-        for select in selects:
-            if select.from_ or select.where or select.order or select.top:
-                raise ProgrammingError(
-                    "Rows that are written out take no FROM, WHERE, ORDER BY or TOP. UNION joins "
-                    "only such rows.",
-                    select.at,
-                )
-        return self.over(1)._union(selects)
-
-    def _union(self, selects: tuple[Select, ...]) -> Table:
-        labels = [_label(item) for item in selects[0].items]
-        cells: list[list[Expression]] = [[] for _ in labels]
-        for select in selects:
-            for item, own in zip(select.items, _matched(select, labels), strict=True):
-                assert isinstance(item, Item)
-                cells[own].append(item.expression)
-        table = rowset(zip(labels, map(self._stacked, cells), strict=True), len(selects))
-        return replace(table, source=WRITTEN)
-
-    def _stacked(self, nodes: list[Expression]) -> Value:
-        given = [own for own in nodes if not (isinstance(own, Literal) and own.value is None)]
-        if given and all(isinstance(node, Select | Union) for node in given):
-            groups = list(map(_rows_of, nodes))
-            child = self.written(Union(tuple(row for group in groups for row in group)))
-            owners = np.arange(len(nodes)).repeat(list(map(len, groups)))
-            return nest("Expression", child, owners, len(nodes))
-        if len(nodes) == 1:
-            return self.value(nodes[0])
-        values = [self.constant(node) for node in nodes]
-        by_type: dict[type, list[int]] = {}
-        for row, value in enumerate(values):
-            by_type.setdefault(type(value), []).append(row)
-        parts = operators.alike(*(pl.Series([values[i] for i in own]) for own in by_type.values()))
-        return pl.concat(parts).gather(np.argsort(np.concatenate(list(by_type.values()))))
-
-    def selected(
-        self, select: Select, n_starred: int | None = None, groups: Any = None
-    ) -> tuple[Table, Indices | None]:
-        """The select list on the rows that pass, and which rows those are. `*` covers the first
-        `n_starred` layers. ORDER BY keeps `groups` of rows together."""
-        rows: Any = None
-        if select.where is not None:
-            passes = self.converted(select.where, as_truth).fill_null(False)
-            rows = np.flatnonzero(spread(passes, self.n_rows).to_numpy())
-        if select.order is not None:
-            scope = self if rows is None else self.at(rows)
-            own = groups if groups is None or rows is None else groups[rows]
-            order = sorting(scope.rank(_ordered_by(select)), select.is_descending, own)
-            rows = order if rows is None else rows[order]
-        top = self.n_rows if select.top is None else self.count(select.top, "TOP")
-        if top < self.n_rows and not select.is_distinct:
-            rows = np.arange(top) if rows is None else rows[:top]
-        scope = self if rows is None else self.at(rows)
-        table = rowset(scope._items(select, n_starred), scope.n_rows)
-        if select.is_distinct and table.n_rows:
-            keys = {
-                str(i): operators.folded(own.alias("")) for i, own in enumerate(as_frame(table))
-            }
-            firsts = pl.DataFrame(keys).to_struct().is_first_distinct().to_numpy()
-            table = taken(table, np.flatnonzero(firsts)[:top])
-        return table, rows
-
     def converted(self, node: Expression, convert: Callable[[pl.Series], pl.Series]) -> pl.Series:
         series = self.scalar(node)
         try:
@@ -312,81 +224,9 @@ class Scope(Struct, frozen=True):
         except errors.DataError as error:
             raise DataError(str(error), node.at) from None
 
-    def rank(self, node: Expression) -> list[pl.Series]:
-        """What to sort by. ATTRIBUTE_VALUE is text, but its numbers sort as numbers."""
-        key = self.column(node)
-        if kind_of(key) == "text" and _is_named(node, ("attribute_value",)):
-            return [numbers_in(key), operators.folded(key)]
-        return [operators.folded(key)]
 
-    def _items(self, select: Select, n_starred: int | None) -> Iterator[tuple[str, Value]]:
-        for item in select.items:
-            if isinstance(item, Item):
-                yield self._heading(item), self.value(item.expression)
-                continue
-            layers = self._called(item.qualifier) if item.qualifier else self.layers[:n_starred]
-            for layer in layers:
-                yield from layer.values()
-
-    def _heading(self, item: Item) -> str:
-        node = item.expression
-        match node:
-            case Call(arguments=(Name() as first, *_)) if loose(node.function) == "predict":
-                layer, own = self.layer_of(first)
-                return item.alias or ("Expression" if layer.is_nested(own) else first.last)
-        return _label(item)
-
-
-def sorting(
-    keys: list[pl.Series], is_descending: bool, groups: Any = None, nulls_last: bool = False
-) -> Indices:
-    """Ties keep their order. By default, nulls are lowest."""
-    columns = keys if groups is None else [pl.Series(groups), *keys]
-    down = [False] * (groups is not None) + [is_descending] * len(keys)
-    frame = pl.DataFrame({str(i): own for i, own in enumerate(columns)})
-    order = pl.arg_sort_by(
-        frame.columns, descending=down, nulls_last=nulls_last or down, maintain_order=True
-    )
-    return frame.select(order).to_series().to_numpy().astype(np.intp)
-
-
-def _rows_of(node: Expression) -> tuple[Select, ...]:
-    return node.rows if isinstance(node, Union) else (node,) if isinstance(node, Select) else ()
-
-
-def _is_named(node: Expression, among: tuple[str, ...]) -> bool:
+def is_named(node: Expression, among: tuple[str, ...]) -> bool:
     return isinstance(node, Name) and loose(node.last).rpartition(".")[2] in among
-
-
-def _label(item: Item | syntax.Star) -> str:
-    if not isinstance(item, Item):
-        raise ProgrammingError("`*` needs a FROM.", item.at)
-    node = item.expression
-    return item.alias or (node.last if isinstance(node, Name) else "Expression")
-
-
-def _matched(select: Select, labels: list[str]) -> list[int]:
-    """The first row's column for each item: by name, or where it has none, by position."""
-    places, found = {loose(label): place for place, label in enumerate(labels)}, []
-    for place, item in enumerate(select.items):
-        own = loose(_label(item))
-        is_in_place = own == "expression" or [own] == list(map(loose, labels[place : place + 1]))
-        found.append(place if is_in_place else places.get(own, -1))
-    if sorted(found) != list(range(len(labels))):
-        raise ProgrammingError(f"Each row of this UNION needs {names(labels)}.", select.at)
-    return found
-
-
-def _ordered_by(select: Select) -> Expression:
-    """An alias or a position stands for an item of the select list."""
-    node, items = select.order, [item for item in select.items if isinstance(item, Item)]
-    assert node is not None
-    if isinstance(node, Literal):
-        if len(items) < len(select.items) or node.value not in range(1, len(items) + 1):
-            raise ProgrammingError("ORDER BY takes a column, an alias or a position.", node.at)
-        return items[int(node.value or 0) - 1].expression
-    wanted = loose(str(node)) if isinstance(node, Name) else None
-    return next((own.expression for own in items if own.alias and loose(own.alias) == wanted), node)
 
 
 def _as_series(name: str, value: Any) -> pl.Series:

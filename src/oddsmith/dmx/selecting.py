@@ -9,8 +9,10 @@ from oddsmith.dmx.joining import inputs_of
 from oddsmith.dmx.layers import Layer
 from oddsmith.dmx.predicting import ModelLayer, Predictor
 from oddsmith.dmx.rowsets import flattened
+from oddsmith.dmx.select_lists import selected
 from oddsmith.dmx.states import distinct, states_in
 from oddsmith.dmx.syntax import From, Name, Select
+from oddsmith.dmx.unions import written
 from oddsmith.notes import quoted
 from oddsmith.tables.table import Table, loose
 
@@ -19,10 +21,10 @@ _REFUSED = "SAMPLE_CASES", "PMML", "DIMENSION_CONTENT"
 
 def select(context: Context, query: Select | syntax.Union) -> Table:
     if isinstance(query, syntax.Union) or query.from_ is None:
-        table = context.scope.written(query)
+        table = written(context.scope, query)
     else:
         layers = _layers(context, query, query.from_)
-        table = context.scope.over(layers[0].table.n_rows, *layers).selected(query)[0]
+        table = selected(context.scope.over(layers[0].table.n_rows, *layers), query)[0]
     return flattened(table) if isinstance(query, Select) and query.is_flattened else table
 
 

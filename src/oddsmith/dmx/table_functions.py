@@ -8,7 +8,8 @@ import polars as pl
 from oddsmith.dmx.catalog import IS_TEST
 from oddsmith.dmx.conversions import as_number, as_text, computed
 from oddsmith.dmx.errors import DataError, ProgrammingError, unknown
-from oddsmith.dmx.expressions import ROOT, Function, Scope, sorting
+from oddsmith.dmx.expressions import ROOT, Function, Scope
+from oddsmith.dmx.ordering import sort_keys, sorting
 from oddsmith.dmx.rowsets import Value, hidden, places_in, sizes_of, spread, with_rows
 from oddsmith.dmx.syntax import Call
 
@@ -25,7 +26,7 @@ def _ranked(side: str, measure: str, scope: Scope, call: Call) -> Value:
         raise DataError(f"{side}{measure} takes {rule} here.", amount.at)
     inner = scope.within(nested)
     keys = (
-        inner.rank(rank)
+        sort_keys(inner, rank)
         if measure == "Count"
         else [spread(inner.converted(rank, as_number), inner.n_rows)]
     )
