@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 
 from oddsmith import progress
 from oddsmith.inference.diagnostics import misfits
-from oddsmith.inference.rows import Given, Rows, Run, Share, Sums, observed_rows
+from oddsmith.inference.reading import Given, observed_rows
+from oddsmith.inference.rows import Rows, Run, Share, Sums
 from oddsmith.inference.terms import chi_squared_p, numbers
 from oddsmith.inference.training import has_same_loss, how_counts_differ
 from oddsmith.inference.validity import check_choice, check_model, why_no_likelihood

@@ -10,7 +10,7 @@ import polars as pl
 from oddsmith.encoding.inputs import Input, NestedInput, NumberInput, StateInput
 from oddsmith.errors import DataError, warn
 from oddsmith.inference.constrained import Peak
-from oddsmith.inference.rows import Given
+from oddsmith.inference.reading import Given
 from oddsmith.inference.terms import by_source, chi_squared_p, numbers
 from oddsmith.inference.training import training_rows
 from oddsmith.inference.validity import check_model, refuse, why_no_likelihood

@@ -10,7 +10,8 @@ from scipy.special import xlogy
 from oddsmith import progress
 from oddsmith.encoding.maps import each_class
 from oddsmith.errors import LimitError
-from oddsmith.inference.rows import Given, Rows, Run, Share, Sums, added, observed_rows
+from oddsmith.inference.reading import Given, observed_rows
+from oddsmith.inference.rows import Rows, Run, Share, Sums, added
 from oddsmith.inference.terms import modelled_classes, numbers
 from oddsmith.inference.training import Training, training_rows
 from oddsmith.inference.validity import check_model, refuse, why_no_errors

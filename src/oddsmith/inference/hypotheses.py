@@ -9,7 +9,7 @@ import polars as pl
 from oddsmith import progress
 from oddsmith.errors import warn
 from oddsmith.inference.constrained import Peak
-from oddsmith.inference.rows import Given
+from oddsmith.inference.reading import Given
 from oddsmith.inference.terms import Source, by_source, chi_squared_p, numbers
 from oddsmith.inference.training import training_rows
 from oddsmith.inference.validity import (

@@ -8,7 +8,8 @@ import polars as pl
 from oddsmith import progress
 from oddsmith.encoding.maps import each_class, to_scoring_slots, to_terms
 from oddsmith.errors import LimitError
-from oddsmith.inference.rows import Given, Share, Sums, input_rows
+from oddsmith.inference.reading import Given, input_rows
+from oddsmith.inference.rows import Share, Sums
 from oddsmith.inference.terms import by_source
 from oddsmith.inference.validity import check_choice, check_model
 from oddsmith.model.model import Model

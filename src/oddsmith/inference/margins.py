@@ -10,7 +10,8 @@ from scipy.special import ndtr
 from oddsmith import progress
 from oddsmith.errors import warn
 from oddsmith.inference.averages import AnySubject, Averager, Effects, OneRow, PlainNumbers, View
-from oddsmith.inference.rows import Given, Rows, Run, Sums, input_rows
+from oddsmith.inference.reading import Given, input_rows
+from oddsmith.inference.rows import Rows, Run, Sums
 from oddsmith.inference.subjects import Products, Subject, subjects_of
 from oddsmith.inference.swaps import LARGEST_EFFECT, PlainStates
 from oddsmith.inference.terms import numbers

@@ -10,7 +10,7 @@ import polars as pl
 from oddsmith import progress
 from oddsmith.errors import ConvergenceError, DataError
 from oddsmith.inference.constrained import Held, Peak
-from oddsmith.inference.rows import Given
+from oddsmith.inference.reading import Given
 from oddsmith.inference.training import training_rows
 from oddsmith.inference.validity import check_model, refuse, why_no_likelihood
 from oddsmith.model.model import Model, normal_quantile

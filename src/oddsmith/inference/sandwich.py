@@ -10,7 +10,8 @@ from oddsmith.encoding.maps import each_class
 from oddsmith.encoding.response import check_alignment, column_names
 from oddsmith.errors import DataError, warn
 from oddsmith.inference.clusters import cluster_sums, numbered
-from oddsmith.inference.rows import Given, Share, Sums
+from oddsmith.inference.reading import Given
+from oddsmith.inference.rows import Share, Sums
 from oddsmith.inference.training import Training, training_rows
 from oddsmith.inference.validity import ROBUST, check_model
 from oddsmith.model.model import Model

@@ -15,7 +15,8 @@ from oddsmith.encoding.response import Outcomes
 from oddsmith.encoding.statistics import Scan
 from oddsmith.errors import DataError
 from oddsmith.fitting.aliasing import aliases_in
-from oddsmith.inference.rows import Given, Rows, mixed, observed_rows
+from oddsmith.inference.reading import Given, observed_rows
+from oddsmith.inference.rows import Rows, mixed
 from oddsmith.inference.validity import is_robust, refuse, why_no_errors
 from oddsmith.model.model import Model
 from oddsmith.model.observed import typed_batches
