@@ -140,7 +140,7 @@ def _statistic(statistic: str, scope: Scope, call: Call) -> Value:
     elif statistic in RANKS:
         values = (smoothing.support if statistic == "$SUPPORT" else smoothing.probability)(chances)
     else:
-        variances = (codes == 0) * (outputs.fit.losses[0] if outputs.is_number else 0.0)
+        variances = outputs.variances(codes)
         values = variances if statistic == "$VARIANCE" else np.sqrt(variances)
     if is_unknown.any():
         return pl.Series(np.where(is_unknown, np.nan, values), nan_to_null=True)

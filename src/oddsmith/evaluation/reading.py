@@ -29,7 +29,7 @@ from oddsmith.evaluation.predictions import (
     Predictions,
     unless_ones,
 )
-from oddsmith.evaluation.subjects import Classes, MinedTarget, subject_of
+from oddsmith.evaluation.subjects import Classes, MinedTarget, chosen_column, subject_of
 from oddsmith.mining.attributes import Observed
 from oddsmith.mining.model import MiningModel
 from oddsmith.model.model import Model
@@ -55,8 +55,7 @@ def predictions_of(
     offset: Any = None,
 ) -> Predictions:
     """As for `evaluate`."""
-    if isinstance(model, MiningModel) and column is None and isinstance(target, str):
-        column = target if target in model else None
+    column = chosen_column(model, column, target)
     subject = subject_of(model, column, offset)
     found: Predictions
     with progress.shown("Scoring"), holding_warnings() as warnings:

@@ -9,7 +9,7 @@ from oddsmith.encoding.inputs import MISSING, NumberInput, State, StateInput
 from oddsmith.encoding.response import Response
 from oddsmith.errors import DataError
 from oddsmith.evaluation.arithmetic import log_softmax
-from oddsmith.mining.attributes import Attribute
+from oddsmith.mining.attributes import Attribute, predicts_null
 from oddsmith.mining.model import MiningModel
 from oddsmith.mining.network import Network
 from oddsmith.mining.scoring import Scoring
@@ -29,7 +29,7 @@ class Classes:
         column, order = response.target, response.solver_order
         self.name, self.notes = column.name, list[Note]()
         labels: list[State] = [MISSING if own is None else own for own in response.classes]
-        self.drops_missing = column.states[-1] is None and column.kind != "existence"
+        self.drops_missing = predicts_null(column)
         self.labels = tuple(labels[:-1] if self.drops_missing else labels)
         if len(self.labels) < 2:
             raise DataError(
@@ -85,6 +85,13 @@ class _Collector:
         else:
             assert isinstance(column, NumberInput)
             self.blocks[rows.start] = column.centre + column.scale * block.times(weights[0])[None]
+
+
+def chosen_column(model: Any, column: str | None, target: Any) -> str | None:
+    """Without `column`, a `target` that names one of a mining model's targets chooses it."""
+    if isinstance(model, MiningModel) and column is None and isinstance(target, str):
+        return target if target in model else None
+    return column
 
 
 def subject_of(model: Any, column: str | None, offset: Any) -> Model | MinedTarget:

@@ -64,6 +64,12 @@ def as_target(column: Input) -> Input:
     return replace(column, values=(), items=tuple(items))
 
 
+def predicts_null(target: StateInput) -> bool:
+    """Whether its last class stands for an unknown value. Where the target is only whether
+    something is there, Missing is an answer like any other."""
+    return target.states[-1] is None and target.kind != "existence"
+
+
 def states_in(scan: Scan, matcher: Matcher) -> Codes:
     name = matcher.column.name
     local, values = scan.codes.get(name) or scan.take_codes(name)

@@ -16,7 +16,7 @@ from oddsmith.encoding.inputs import EXISTING, NumberInput, Scalar, StateInput, 
 from oddsmith.encoding.spellings import Matcher, plain, truth
 from oddsmith.errors import DataError
 from oddsmith.mining.network import Network
-from oddsmith.mining.neurons import Neurons, neurons_of
+from oddsmith.mining.neurons import Neurons, neurons_of, with_first_class
 from oddsmith.mining.scoring import Scoring
 from oddsmith.native import Floats
 from oddsmith.notes import names, quoted
@@ -172,7 +172,7 @@ def labels_of(column: Scalar) -> list[str]:
 def _log_chances(column: Scalar, outputs: Floats, variance: float) -> Floats:
     """(values, cases). A continuous target falls in its ranges as a normal curve does."""
     if isinstance(column, StateInput):
-        return log_softmax(np.vstack([np.zeros(outputs.shape[1]), outputs]), axis=0)
+        return log_softmax(with_first_class(outputs), axis=0)
     cuts = np.array([-np.inf, *_borders(column), np.inf])
     deviation = max(math.sqrt(variance), 1e-6 * column.scale)
     z = (cuts[:, None] - column.centre - column.scale * outputs) / deviation

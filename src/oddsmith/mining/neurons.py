@@ -64,6 +64,11 @@ def _converted(attribute: Attribute, weights: Floats) -> Neurons:
     )
 
 
+def with_first_class(others: Floats) -> Floats:
+    """Weights or logits for every class. The rest are measured from the first, so it has zeros."""
+    return np.vstack([np.zeros(others.shape[1]), others])
+
+
 def by_output(column: Scalar, weights: Floats) -> Floats:
     """A row for each output node. Of two states each has the log odds against the other, so its
     own sigmoid is its probability. Of more, the rows add up to zero."""
@@ -71,5 +76,5 @@ def by_output(column: Scalar, weights: Floats) -> Floats:
         return weights
     if len(weights) == 1:
         return np.vstack([-weights, weights])
-    logits = np.vstack([np.zeros(weights.shape[1]), weights])
+    logits = with_first_class(weights)
     return logits - logits.mean(axis=0)

@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Callable
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import polars as pl
@@ -94,6 +94,10 @@ class Outputs:
             return self.values
         filled = self.filled_share()
         return np.broadcast_to([[filled], [1 - filled]], (2, self.values.shape[1]))
+
+    def variances(self, codes: Any) -> Floats:
+        """Of the states with these codes. Only the value of a continuous target has one."""
+        return (codes == 0) * (self.fit.losses[0] if self.is_number else 0.0)
 
     def shares(self) -> Floats:
         """Of the training cases: each state's, and then that of Missing."""

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from oddsmith.encoding.classes import TINY_CLASS
 from oddsmith.encoding.inputs import Input, NestedInput, NumberInput, StateInput, label
-from oddsmith.mining.attributes import Attribute
+from oddsmith.mining.attributes import Attribute, predicts_null
 from oddsmith.mining.fits import Usage
 from oddsmith.mining.sampling import Draw
 from oddsmith.mining.training import Trained
@@ -61,7 +61,7 @@ def on_training(targets: Sequence[Attribute], results: Sequence[Trained], draw: 
                     found["class"].append((target, text))
                 if not fitted and fit.strength is not None:
                     found["unfitted"].append((target, text))
-            if column.states[-1] is None and column.kind != "existence":
+            if predicts_null(column):
                 found["target"].append((target, name))
         elif isinstance(column, NumberInput) and column.has_missing:
             found["rows"].append((target, name))

@@ -144,7 +144,7 @@ def _by_state(outputs: Outputs, top: int | None) -> pl.DataFrame:
             states["bucket"] = pl.Series([*column.states[:n_states], None]).gather(codes)
     states["probability"] = np.take_along_axis(chances, order, axis=1).ravel()
     states["share"] = outputs.shares()[codes]
-    states["variance"] = (codes == 0) * (outputs.fit.losses[0] if outputs.is_number else 0.0)
+    states["variance"] = outputs.variances(codes)
     return pl.DataFrame(states)
 
 

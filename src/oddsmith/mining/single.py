@@ -11,6 +11,7 @@ from oddsmith.errors import DataError
 from oddsmith.fitting.bare import BareModels
 from oddsmith.mining.attributes import Attribute
 from oddsmith.mining.network import Network
+from oddsmith.mining.neurons import with_first_class
 from oddsmith.model.estimate import Penalty
 from oddsmith.model.model import Model
 from oddsmith.notes import Note, quoted
@@ -31,7 +32,7 @@ def model_of(network: Network, target: Attribute) -> Model:
     inputs = [own for source in mined.description.inputs if (own := _as_input(source, target))]
     encoding = Encoding(replace(mined.description, inputs=tuple(inputs)))
     active = encoding.symmetric_slots()
-    logits = np.vstack([np.zeros(weights.shape[1]), weights])[response.solver_order]
+    logits = with_first_class(weights)[response.solver_order]
     weights = (logits[1:] - logits[0])[:, network.ownership.others(target.subject)][:, active]
     penalty = None if fit.strength is None else Penalty(fit.strength)
     fitted, null = (-loss * mined.n_fitted for loss in fit.losses)

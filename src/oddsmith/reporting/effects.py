@@ -15,6 +15,7 @@ from oddsmith.encoding.encoding import Encoding
 from oddsmith.encoding.inputs import Atom, NestedInput, NumberInput, Scalar, Spread, StateInput
 from oddsmith.explanation.averages import item_means, means_of
 from oddsmith.mining.attributes import attributes_of
+from oddsmith.mining.neurons import with_first_class
 from oddsmith.native import Floats
 from oddsmith.reporting.spans import spread_of
 
@@ -145,7 +146,7 @@ def size_of(deviations: Floats, class_shares: Floats | None) -> float:
     pairs by their shares; or that of a continuous target's z-score."""
     if class_shares is None:
         return float(np.linalg.norm(deviations))
-    logits = np.vstack([np.zeros(deviations.shape[1]), deviations])
+    logits = with_first_class(deviations)
     variance = class_shares @ np.square(logits - class_shares @ logits).sum(axis=1)
     return math.sqrt(2 * variance / (1 - class_shares @ class_shares))
 

@@ -6,9 +6,9 @@ from typing import Any
 from oddsmith.encoding.inputs import NumberInput
 from oddsmith.errors import AbsentColumnError, DataError
 from oddsmith.evaluation.pipeline import Evaluation, evaluate
-from oddsmith.evaluation.subjects import subject_of
+from oddsmith.evaluation.subjects import chosen_column, subject_of
 from oddsmith.forks import require_polars
-from oddsmith.mining.attributes import Attribute
+from oddsmith.mining.attributes import Attribute, predicts_null
 from oddsmith.mining.model import MiningModel
 from oddsmith.model.model import Model, normal_quantile
 from oddsmith.notes import counted, names, quoted
@@ -71,8 +71,7 @@ def report(
     given = [name for name, own in (options | {"revenue": revenue}).items() if own is not None]
     if data is None and given:
         raise DataError(f"`{given[0]}` is for measuring, which needs rows. Pass `data` too.")
-    if isinstance(model, MiningModel) and column is None and isinstance(target, str):
-        column = target if target in model else None
+    column = chosen_column(model, column, target)
     columns = _columns(model, column, omissions)
     if len(columns) > 1 and any(own is not None for own in (target, positive, threshold, revenue)):
         raise DataError(
@@ -128,7 +127,7 @@ def _varies(target: Attribute) -> bool:
     column = target.scalar
     if isinstance(column, NumberInput):
         return True
-    return len(column.states) - (column.states[-1] is None and column.kind != "existence") > 1
+    return len(column.states) - predicts_null(column) > 1
 
 
 def _precedence(target: Attribute) -> float:

@@ -13,6 +13,7 @@ from oddsmith.errors import DataError
 from oddsmith.evaluation.predictions import position_of
 from oddsmith.evaluation.subjects import Classes, MinedTarget
 from oddsmith.mining.discrimination import Moves, discrimination, favours, labels_of, ranges_of
+from oddsmith.mining.neurons import with_first_class
 from oddsmith.mining.single import model_of
 from oddsmith.model.model import Model
 from oddsmith.native import Floats
@@ -44,7 +45,7 @@ class Target:
         if isinstance(subject, Model):
             self.column, self.model = subject.response.target, subject
             self.encoding, self.source = subject.encoding, self.column.name
-            logits = np.vstack([np.zeros(subject.scorer.weights.shape[1]), subject.scorer.weights])
+            logits = with_first_class(subject.scorer.weights)
             logits = logits[np.argsort(subject.response.solver_order)]
             self.effects = Effects(self.encoding, logits[1:] - logits[0], measured)
         else:
@@ -85,7 +86,7 @@ class Target:
         outputs = self.effects.base[:, None] + shifts
         if isinstance(self.column, NumberInput):
             return self.column.centre + self.column.scale * outputs
-        return softmax(np.vstack([np.zeros(outputs.shape[1]), outputs]), axis=0)
+        return softmax(with_first_class(outputs), axis=0)
 
     @cached_property
     def importance(self) -> pl.DataFrame:
