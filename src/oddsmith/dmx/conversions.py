@@ -83,11 +83,15 @@ def as_number(series: pl.Series, is_strict: bool = True) -> pl.Series:
         return series.cast(pl.Float64).fill_nan(None)
     if kind != "text":
         raise _mismatch(series, "a number")
-    text = series.cast(pl.String).str.strip_chars().replace("", None)
+    text = _trimmed(series)
     numbers, whole = numbers_in(text), text.cast(pl.Int64, strict=False)
     if is_strict and numbers.null_count() > text.null_count():
         raise _mismatch(text.filter(numbers.is_null()), "a number")
     return whole if whole.null_count() == numbers.null_count() else numbers
+
+
+def as_float(series: pl.Series) -> pl.Series:
+    return as_number(series).cast(pl.Float64)
 
 
 def as_date(series: pl.Series, is_strict: bool = True) -> pl.Series:
@@ -120,8 +124,12 @@ def as_truth(series: pl.Series, is_strict: bool = True) -> pl.Series:
     return truths
 
 
+def _trimmed(text: pl.Series) -> pl.Series:
+    return text.cast(pl.String).str.strip_chars().replace("", None)
+
+
 def _words(text: pl.Series) -> pl.Series:
-    return without_null_words(text.cast(pl.String).str.strip_chars().replace("", None))
+    return without_null_words(_trimmed(text))
 
 
 def as_whole(series: pl.Series) -> pl.Series:
@@ -139,7 +147,7 @@ def _mismatch(series: pl.Series, wanted: str) -> DataError:
 
 _CONVERSIONS: dict[str, Callable[[pl.Series], pl.Series]] = {
     "LONG": as_whole,
-    "DOUBLE": lambda series: as_number(series).cast(pl.Float64),
+    "DOUBLE": as_float,
     "TEXT": as_text,
     "DATE": as_date,
     "BOOLEAN": as_truth,

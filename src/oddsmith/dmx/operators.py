@@ -8,6 +8,7 @@ import polars as pl
 from oddsmith.dmx.conversions import (
     MOMENT,
     as_date,
+    as_float,
     as_number,
     as_text,
     as_truth,
@@ -117,7 +118,7 @@ def _with_dates(sign: str, left: pl.Series, right: pl.Series) -> pl.Series:
     start: Any = as_date(left).to_physical()
     if sign == "-" and kind_of(right) in ("date", "text"):
         return computed(operator.sub, start, as_date(right).to_physical()) / MICROSECONDS_PER_DAY
-    days = as_number(right).cast(pl.Float64).clip(-1e7, 1e7)
+    days = as_float(right).clip(-1e7, 1e7)
     span = (days * MICROSECONDS_PER_DAY).round().cast(pl.Int64)
     moments = computed(_ARITHMETIC[sign], start, span).cast(MOMENT)
     return computed(lambda own: pl.when(own.dt.year().is_between(1, 9999)).then(own), moments)

@@ -6,11 +6,12 @@ from typing import Any
 
 import polars as pl
 
-from oddsmith.dmx.conversions import as_date, as_number, as_text, as_truth, computed
+from oddsmith.dmx.conversions import as_date, as_float, as_number, as_text, as_truth, computed
 from oddsmith.dmx.errors import DataError, ProgrammingError
 from oddsmith.dmx.expressions import Function, Scope
 from oddsmith.dmx.formats import formatted
 from oddsmith.dmx.operators import alike, finite, is_null
+from oddsmith.dmx.rowsets import spread
 from oddsmith.dmx.syntax import Call
 from oddsmith.notes import names
 
@@ -26,10 +27,6 @@ _UNITS = {
     "s": "1s",
 }
 _SECONDS = {"1d": 86_400, "1h": 3600, "1m": 60, "1s": 1}
-
-
-def _as_float(series: pl.Series) -> pl.Series:
-    return as_number(series).cast(pl.Float64)
 
 
 def _as_integer(series: pl.Series) -> pl.Series:
@@ -56,7 +53,7 @@ def _as_position(series: pl.Series) -> pl.Series:
 #: How an argument is converted, by its name in a signature.
 _ARGUMENTS: dict[str, Callable[[pl.Series], pl.Series]] = {
     **dict.fromkeys(("text", "sought", "new"), as_text),
-    **dict.fromkeys(("x", "base", "power"), _as_float),
+    **dict.fromkeys(("x", "base", "power"), as_float),
     "number": as_number,
     "whole": _as_integer,
     "digits": lambda series: _as_integer(series).clip(-300, 300),
@@ -97,7 +94,7 @@ def _rounding(mode: Any) -> Callable[..., pl.Expr]:
     return rounded
 
 
-def _position(text: pl.Expr, sought: pl.Expr, start: Any = 0) -> pl.Expr:
+def _position(text: pl.Expr, sought: pl.Expr, start: pl.Expr) -> pl.Expr:
     rest = text.str.slice(start)
     before = rest.str.split(sought).list.first().str.len_chars().cast(pl.Int64)
     place = pl.when(sought == "").then(0).otherwise(before) + start + 1
@@ -128,7 +125,7 @@ def _replace(scope: Scope, call: Call) -> pl.Series:
         lambda text, old, new: (
             pl.when(old == "").then(text).otherwise(text.str.split(old).list.join(new))
         ),
-        *(own if len(own) != 1 else own.new_from_index(0, scope.n_rows) for own in operands),
+        *(spread(own, scope.n_rows) for own in operands),
     )
 
 

@@ -22,6 +22,7 @@ from oddsmith.dmx.errors import unknown
 from oddsmith.dmx.functions import MINING_FUNCTIONS
 from oddsmith.dmx.rowsets import of_records
 from oddsmith.dmx.syntax import Name
+from oddsmith.encoding.specs import BUCKETS
 from oddsmith.mining.model import MiningModel
 from oddsmith.mining.parameters import Parameters
 from oddsmith.tables.table import Table
@@ -105,7 +106,7 @@ def _columns_of(owner: Model | Structure) -> Records:
     for position, (column, top) in enumerate(pairs, 1):
         content = column.content
         if content == "DISCRETIZED":
-            content += f"({column.method},{column.buckets or 5})"
+            content += f"({column.method},{column.buckets or BUCKETS})"
         is_predictable = top.is_predictable and (column is top or column.is_key)
         yield {
             "MODEL_NAME": owner.name,
