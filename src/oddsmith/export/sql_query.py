@@ -12,8 +12,8 @@ from sqlglot import exp
 from oddsmith.export.naming import probability_names
 from oddsmith.export.refusals import ExportError
 from oddsmith.export.sql_readings import as_number, cleaned, code
-from oddsmith.export.sql_syntax import (
-    Syntax,
+from oddsmith.export.sql_syntax import Syntax
+from oddsmith.export.sql_trees import (
     Tree,
     binary,
     call,

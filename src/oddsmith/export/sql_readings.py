@@ -4,17 +4,8 @@ from sqlglot import exp
 
 from oddsmith.encoding.spellings import fold
 from oddsmith.export.refusals import as_floats
-from oddsmith.export.sql_syntax import (
-    Syntax,
-    Tree,
-    as_double,
-    binary,
-    call,
-    case,
-    column,
-    is_null,
-    number,
-)
+from oddsmith.export.sql_syntax import Syntax
+from oddsmith.export.sql_trees import Tree, as_double, binary, call, case, column, is_null, number
 from oddsmith.steps.description import BLANKS, Coded, Number, Presence, Ranges, Reading, Words
 from oddsmith.tables.columns import MICROSECONDS_PER_DAY
 from oddsmith.tables.interpret import FALSE_WORDS, TRUE_WORDS

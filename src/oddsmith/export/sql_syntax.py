@@ -1,12 +1,11 @@
-"""Names, literals and long expressions, as trees that a dialect reads as they are meant."""
+"""Names, literals and selects, as trees that a dialect reads as they are meant."""
 
 import math
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from fractions import Fraction
-from functools import cache, reduce
+from functools import cache
 from itertools import groupby
-from typing import Any
 
 import sqlglot
 from sqlglot import exp
@@ -14,13 +13,18 @@ from sqlglot import exp
 from oddsmith.encoding.inputs import State
 from oddsmith.export.refusals import ExportError
 from oddsmith.export.sql_dialects import Dialect
+from oddsmith.export.sql_trees import (
+    LONGEST_RUN,
+    Tree,
+    as_double,
+    call,
+    chained,
+    column,
+    in_runs,
+    number,
+)
 from oddsmith.notes import names, quoted
 
-#: sqlglot's constructors are used throughout, since its builders copy the tree at every step.
-type Tree = Any
-
-#: Far within the limits on an expression's depth and on a function's arguments.
-_RUN = 24
 _VARIABLE = re.compile(r"\$[({]")
 _RENAME = "Give it another name with `rename`."
 
@@ -129,7 +133,7 @@ class Syntax:
         form = self.dialect.character
         if form.endswith("'"):
             return [exp.Var(this=form + "".join(f"\\u{code:04x}" for code in codes) + "'")]
-        size = _RUN if form == "CHAR" else 1
+        size = LONGEST_RUN if form == "CHAR" else 1
         return [call(form, *map(number, codes[i : i + size])) for i in range(0, len(codes), size)]
 
     def state(self, value: State | None) -> Tree:
@@ -177,48 +181,3 @@ def _parsed(template: str, dialect: str) -> Tree:
 
 def _alias(name: str) -> Tree:
     return exp.TableAlias(this=exp.to_identifier(name))
-
-
-def column(name: str | Tree, table: str | None = None) -> Tree:
-    return exp.Column(this=exp.to_identifier(name, copy=False), table=exp.to_identifier(table))
-
-
-def number(digits: int | str) -> Tree:
-    return exp.Literal(this=str(digits), is_string=False)
-
-
-def as_double(tree: Tree) -> Tree:
-    return exp.Cast(this=tree, to=exp.DataType.build("double"))
-
-
-def call(function: str, *arguments: Tree) -> Tree:
-    return exp.Anonymous(this=function, expressions=list(arguments))
-
-
-def binary(operator: type[Tree], left: Tree, right: Tree) -> Tree:
-    return operator(this=left, expression=right)
-
-
-def is_null(tree: Tree) -> Tree:
-    return binary(exp.Is, tree, exp.Null())
-
-
-def case(branches: Iterable[tuple[Tree, Tree]], default: Tree = None, of: Tree = None) -> Tree:
-    ifs = [exp.If(this=condition, true=result) for condition, result in branches]
-    return exp.Case(this=of, ifs=ifs, default=default) if ifs else default
-
-
-def chained(operator: type[Tree], trees: list[Tree]) -> Tree:
-    return reduce(lambda left, right: binary(operator, left, right), trees)
-
-
-def in_runs(combine: Callable[[list[Tree]], Tree], trees: list[Tree]) -> Tree:
-    """Combine a few at a time, and then the results."""
-    while len(trees) > 1:
-        runs = [trees[start : start + _RUN] for start in range(0, len(trees), _RUN)]
-        trees = [run[0] if len(run) == 1 else combine(run) for run in runs]
-    return trees[0]
-
-
-def summed(trees: list[Tree]) -> Tree:
-    return in_runs(lambda run: exp.Paren(this=chained(exp.Add, run)), trees)
