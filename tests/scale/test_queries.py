@@ -1,4 +1,5 @@
 import datetime as dt
+import decimal
 import signal
 import sqlite3
 import threading
@@ -15,6 +16,7 @@ from support import assert_same_model, awkward_parts
 import oddsmith
 from oddsmith import DataError, Query
 from oddsmith.cli import main
+from oddsmith.tables.sources import read
 
 FRAME = pl.concat(awkward_parts("firth")).with_row_index("row_id").cast({"row_id": pl.Int64})
 ALL = "SELECT * FROM customers ORDER BY row_id"
@@ -124,7 +126,64 @@ def test_postgresql_types(server):
     assert_same_model(oddsmith.fit(Query(server, sql), "y"), oddsmith.fit(frame, "y"))
 
 
-@pytest.mark.parametrize("cell", ["DATE 'infinity'", "DATE '-infinity'", "TIMESTAMP 'infinity'"])
+def cells_of(url, sql):
+    (column,) = read(Query(url, sql)).columns.values()
+    return column.series().to_list()
+
+
+@pytest.mark.parametrize(
+    ("cell", "expected"),
+    [
+        ("1.5::numeric", 1.5),
+        ("1.5::money", 1.5),
+        ("INTERVAL '36 hours'", dt.timedelta(hours=36)),
+        ("md5('')::uuid", "d41d8cd9-8f00-b204-e980-0998ecf8427e"),
+        ("'{}'::jsonb", "{}"),
+        ("'plus'::tier", "plus"),
+        ("7", 7),
+    ],
+)
+def test_the_items_of_an_array_are_read_as_a_column_is(server, cell, expected):
+    sql = f"VALUES (ARRAY[{cell}, NULL]), (NULL), ('{{}}'), (ARRAY[{cell}])"
+    assert cells_of(server, sql) == [[expected, None], None, [], [expected]]
+
+
+def test_long_whole_numbers_keep_their_digits(server):
+    first = 12345678901234567890
+    sql = f"VALUES ({first}), ({first + 1}), (NULL), (3)"
+    assert cells_of(server, sql) == [decimal.Decimal(first), decimal.Decimal(first + 1), None, 3]
+    sql = f"SELECT {first} + row_id AS code, y, age FROM customers ORDER BY row_id"
+    model = oddsmith.mine(Query(server, sql), "y", columns={"code": "key"})
+    kept = oddsmith.score(model["y"], Query(server, sql), "code")["code"]
+    assert kept.to_list() == list(range(first, first + FRAME.height))
+
+
+@pytest.mark.parametrize(
+    ("sql", "expected"),
+    [
+        ("SELECT 'a'; -- that's all", "a"),
+        ("SELECT 'a';\n/* the\nend; */ ;\r\n", "a"),
+        ("SELECT 'a' -- it's; not the end\n || 'b';", "ab"),
+        ("SELECT 'a' AS \"b;--c\"", "a"),
+        ("SELECT $$a;--b$$", "a;--b"),
+        (r"SELECT E'a\';--b'; --", "a';--b"),
+    ],
+)
+def test_what_follows_the_statement(server, sql, expected):
+    assert cells_of(server, sql) == [expected]
+
+
+@pytest.mark.parametrize("sql", ["VACUUM INTO '{}'", "ATTACH '{}' AS other"])
+def test_sqlite_makes_no_other_file(sqlite, tmp_path, sql):
+    with pytest.raises(DataError, match="The query fails"):
+        oddsmith.fit(Query(sqlite, sql.format(tmp_path / "other.db")), "y")
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    "cell",
+    ["DATE 'infinity'", "DATE '-infinity'", "TIMESTAMP 'infinity'", "ARRAY[DATE 'infinity']"],
+)
 def test_an_infinite_date_is_refused(server, cell):
     with pytest.raises(DataError, match="'until' has an infinite date"):
         oddsmith.fit(Query(server, f"SELECT y, age, {cell} AS until FROM customers"), "y")
@@ -164,5 +223,7 @@ def test_a_database_that_is_absent_is_not_created(tmp_path):
     with pytest.raises(DataError, match="There is no database"):
         oddsmith.fit(Query(f"sqlite:///{tmp_path}/none.db", ALL), "y")
     assert not list(tmp_path.iterdir())
+    with pytest.raises(DataError, match="There is no database '~none"):
+        oddsmith.fit(Query("sqlite:///~none.db", ALL), "y")
     with pytest.raises(DataError, match="takes a URL first"):
         Query(ALL, "sqlite:///data.db")

@@ -1,6 +1,7 @@
 """The rows of an SQL query, from SQLite or PostgreSQL. Neither connection can write."""
 
 import datetime as dt
+import os
 import re
 import sqlite3
 from collections.abc import Callable, Iterator
@@ -26,6 +27,12 @@ from oddsmith.tables.values import series_of
 
 _URL = re.compile(r"(sqlite|postgres)(?:ql|3)?(?:\+\w+)?://(.*)", re.DOTALL | re.IGNORECASE)
 _PASSWORD = re.compile(r"://[^:]*:(.*)@|password=([^&\s]*)", re.DOTALL)
+_TOKEN = re.compile(
+    r"""--[^\n\r]* | /\*.*?\*/ | \s+ | (?P<end>;) | (?P<code>
+        [eE]'(?:\\.|''|[^'\\])*' | '[^']*' | "[^"]*" | (?P<tag>\$\w*\$).*?(?P=tag) | \w[\w$]* | .
+    )""",
+    re.DOTALL | re.VERBOSE,
+)
 _SOURCE = "the result of the query"
 _FETCHED_ROWS, _FETCHED_CELLS = 256, 1_000_000  # Each cell is a Python object.
 _BEFORE_ALL_DATES = -10_000_000  # days
@@ -74,7 +81,9 @@ class Query:
     def file(self) -> Path | None:
         """That of an SQLite database."""
         system, rest = self._parts
-        return Path(rest.removeprefix("/")).expanduser() if system == "sqlite" else None
+        if system != "sqlite":
+            return None
+        return Path(os.path.expanduser(rest.removeprefix("/")))  # noqa: PTH111  It never raises.
 
 
 def query_pieces(query: Query) -> Iterator[Piece]:
@@ -105,6 +114,8 @@ def _from_sqlite(path: Path, query: Query) -> Iterator[Piece]:
     try:
         uri = f"{path.resolve().as_uri()}?mode=ro"
         with closing(sqlite3.connect(uri, uri=True, check_same_thread=False)) as connection:
+            # Read-only covers this file alone: ATTACH and VACUUM INTO would still make others.
+            connection.setlimit(sqlite3.SQLITE_LIMIT_ATTACHED, 0)
             cursor = _awaited(partial(connection.execute, query.sql), connection.interrupt)
             if cursor.description is None:
                 raise DataError(_NO_ROWS)
@@ -152,13 +163,12 @@ def _from_postgresql(query: Query) -> Iterator[Piece]:
         url = f"postgresql://{query._parts[1]}"
         with dbapi.connect(url) as connection, connection.cursor() as cursor:
             cursor.execute("SET TRANSACTION READ ONLY")
-            # The driver wraps the text in brackets, which a last comment must not swallow.
-            sql = re.sub(r";(\s|;|--[^\n']*)*\Z", "", query.sql) + "\n"
-            _awaited(partial(cursor.execute, sql), cursor.adbc_cancel)
+            _awaited(partial(cursor.execute, _bare(query.sql)), cursor.adbc_cancel)
             reader = cursor.fetch_record_batch()
             if not reader.schema.names:
                 raise DataError(_NO_ROWS)
-            yield partial(table, pa.RecordBatch.from_pylist([], reader.schema))
+            blank = [pa.nulls(0, field.type) for field in reader.schema]
+            yield partial(table, pa.RecordBatch.from_arrays(blank, schema=reader.schema))
             while (batch := _awaited(partial(next, reader, None), cursor.adbc_cancel)) is not None:
                 yield partial(table, batch)
     except (dbapi.Error, pa.ArrowException, OSError) as error:
@@ -167,15 +177,35 @@ def _from_postgresql(query: Query) -> Iterator[Piece]:
         raise DataError(f"The query fails on {query.discreet(query.url)}: {reason}") from None
 
 
+def _bare(sql: str) -> str:
+    """The driver wraps the text in brackets, so it cannot end in a semicolon or a comment."""
+    end = None
+    for token in _TOKEN.finditer(sql):
+        if token["code"]:
+            end = None
+        elif token["end"] and end is None:
+            end = token.start()
+    return sql[:end] + "\n"
+
+
 def _column(field: Any, cells: Any) -> tuple[str, Column]:
+    return field.name, PolarsColumn(_series(field.name, field, cells))
+
+
+def _series(name: str, field: Any, cells: Any) -> pl.Series:
     """The driver passes on, as they came, the types that Arrow has no match for."""
+    import pyarrow as pa
+
+    if pa.types.is_list(cells.type):
+        items = _series(name, cells.type.value_field, cells.values).to_arrow()
+        return pl.Series(pa.ListArray.from_arrays(cells.offsets, items, mask=cells.is_null()))
     kind = (field.metadata or {}).get(b"POSTGRESQL:type")
     if str(cells.type) == "month_day_nano_interval":
         series = pl.Series(map(_duration, cells.to_pylist()), dtype=pl.Duration)
     else:
         series = pl.Series(getattr(cells, "storage", cells))
     if kind == b"numeric" and (numbers := plain_numbers(series, ".")) is not None:
-        series = numbers
+        series = _exact(series, numbers)
     elif kind == b"money":  # It comes in hundredths.
         series /= 100
     elif kind == b"uuid":
@@ -184,10 +214,18 @@ def _column(field: Any, cells: Any) -> tuple[str, Column]:
     # An infinite date overflows into one that is long before any that PostgreSQL can hold.
     if column.kind == "date" and (column.numbers() < _BEFORE_ALL_DATES).any():
         raise DataError(
-            f"Column {quoted(field.name)} has an infinite date. Replace it in the query, as with "
+            f"Column {quoted(name)} has an infinite date. Replace it in the query, as with "
             "NULLIF(..., 'infinity')."
         )
-    return field.name, column
+    return series
+
+
+def _exact(text: pl.Series, numbers: pl.Series) -> pl.Series:
+    """As a float, a long whole number would lose the digits that tell one key from the next."""
+    is_long = numbers.dtype.is_float() and (numbers.abs() >= 2**53).any()
+    if is_long and text.str.contains(r"^-?\d{1,38}$").all():
+        return text.cast(pl.Decimal(38, 0))
+    return numbers
 
 
 def _duration(interval: Any) -> dt.timedelta | None:
