@@ -1,13 +1,18 @@
 """Tables as pandas, Polars and Spark save them in many files."""
 
+import datetime as dt
+
 import polars as pl
+import pyarrow.parquet as pq
 import pytest
+import xlsxwriter
 from polars.testing import assert_frame_equal
 from support import assert_same_fit, customers
 
 import oddsmith
 from oddsmith import DataError
 from oddsmith.tables import sizes
+from oddsmith.tables.sources import read
 
 FRAME = customers(2000, nulls=True).select(
     "age", "y", region=pl.col("region").replace("east", "far east/1"), month=pl.int_range(2000) % 3
@@ -35,6 +40,70 @@ def test_folders_of_text_files(tmp_path):
     (tmp_path / "notes.txt").touch()
     with pytest.raises(DataError, match=r"several kinds of file.*\*\.csv"):
         oddsmith.fit(tmp_path, "y")
+
+
+@pytest.mark.parametrize("pattern", ["", "*", "**/*.parquet"])
+def test_what_an_unfinished_task_left_is_passed_over(tmp_path, pattern):
+    (attempt := tmp_path / "_temporary" / "0").mkdir(parents=True)
+    FRAME.write_parquet(tmp_path / "part-0.parquet")
+    FRAME[:300].write_parquet(attempt / "part-0.parquet")
+    assert read(tmp_path / pattern).n_rows == 2000
+    assert read(attempt).n_rows == 300
+
+
+@pytest.mark.parametrize("link", ["latest", "newest"])
+@pytest.mark.parametrize("pattern", ["", "*/*.parquet"])
+def test_a_link_to_a_folder_does_not_repeat_its_rows(tmp_path, pattern, link):
+    FRAME.to_pandas().to_parquet(tmp_path, partition_cols=["month"])
+    (tmp_path / link).symlink_to("month=2")
+    table = read(tmp_path / pattern)
+    assert table.columns["month"].series().to_list() == sorted(FRAME["month"])
+    assert read(tmp_path / link).n_rows == 666
+
+
+def test_a_delta_table_is_refused(tmp_path):
+    (tmp_path / "_delta_log").mkdir()
+    (tmp_path / "_delta_log" / "0.json").touch()
+    FRAME.write_parquet(tmp_path / "part-0.parquet")
+    with pytest.raises(DataError, match="is a Delta table"):
+        oddsmith.fit(tmp_path, "y")
+
+
+@pytest.mark.parametrize("pattern", ["", "*.xlsx"])
+def test_the_lock_of_an_open_workbook_is_passed_over(tmp_path, pattern):
+    FRAME.write_excel(tmp_path / "a.xlsx")
+    (tmp_path / "~$a.xlsx").write_bytes(b"\x03Ann".ljust(165))
+    assert read(tmp_path / pattern).n_rows == 2000
+
+
+@pytest.mark.parametrize("wanted", [(), ("a",)])
+def test_a_hidden_sheet_comes_after_the_others(tmp_path, wanted):
+    with xlsxwriter.Workbook(tmp_path / "a.xlsx") as book:
+        old, new = book.add_worksheet("Old"), book.add_worksheet("New")
+        old.write_column(0, 0, ["a", "stale"])
+        new.write_column(0, 0, ["a", "fresh"])
+        new.activate()
+        old.hide()
+    assert read(tmp_path / "a.xlsx", wanted).columns["a"].series().to_list() == ["fresh"]
+
+
+def test_a_name_with_a_tilde_and_an_empty_name(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    FRAME.write_csv(tmp_path / "~copy.csv")
+    assert read("~copy.csv").n_rows == 2000
+    with pytest.raises(DataError, match="The path is empty"):
+        oddsmith.fit("", "y")
+
+
+def test_far_timestamps_in_a_large_file_from_spark(tmp_path, monkeypatch):
+    monkeypatch.setattr(sizes, "HELD_CELLS", 500)
+    days = [dt.datetime(9999, 12, 31), dt.datetime(2020, 1, 1, 12)] * 1000
+    rows = FRAME.with_columns(until=pl.Series(days)).to_arrow()
+    pq.write_table(
+        rows, tmp_path / "a.parquet", use_deprecated_int96_timestamps=True, store_schema=False
+    )
+    model = oddsmith.fit(FRAME, "y")
+    assert oddsmith.score(model, tmp_path / "a.parquet", "until")["until"].to_list() == days
 
 
 def test_an_index_that_pandas_saved_is_no_input(tmp_path):

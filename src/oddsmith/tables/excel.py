@@ -14,14 +14,16 @@ from oddsmith.tables.table import Table
 
 
 def read_excel(content: bytes, source: str, wanted: Collection[str]) -> Table:
-    """The first sheet of those that hold the most of the wanted columns."""
-    from python_calamine import CalamineError, CalamineWorkbook
+    """The first sheet of those that hold the most of the wanted columns. One that is hidden
+    comes after the others."""
+    from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
     try:
         workbook = CalamineWorkbook.from_filelike(io.BytesIO(content))
+        listed = workbook.sheets_metadata
         sheets = {
-            name: workbook.get_sheet_by_name(name, load_merged_cells=False)
-            for name in workbook.sheet_names
+            own.name: workbook.get_sheet_by_name(own.name, load_merged_cells=False)
+            for own in sorted(listed, key=lambda own: own.visible != SheetVisibleEnum.Visible)
         }
     except CalamineError as error:
         raise DataError(

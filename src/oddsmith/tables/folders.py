@@ -18,6 +18,8 @@ from oddsmith.tables.text import Text
 
 #: What Spark and others leave beside the data.
 _MARKER = re.compile(r"_SUCCESS|_(common_)?metadata|_(committed|started)_\d+")
+#: Where Spark leaves the files of tasks that did not finish.
+_UNFINISHED = "_temporary"
 _PARTITION = re.compile(r"([^=]+)=(.*)")
 _NULL = "__HIVE_DEFAULT_PARTITION__"
 
@@ -29,7 +31,9 @@ def paths_of(data: Any) -> list[Path]:
         return []
     paths: list[Path] = []
     for pattern in patterns:
-        path = Path(pattern).expanduser()
+        if pattern == "":  # As a Path, it would be the working folder.
+            raise DataError("The path is empty. Name a file or a folder.")
+        path = Path(os.path.expanduser(pattern))  # noqa: PTH111  It never raises.
         matches = [str(path)] if os.path.exists(path) else _matching(str(path))  # noqa: PTH110
         if not matches and "://" in str(pattern):  # It may hold a password, so it is not shown.
             raise DataError(
@@ -38,8 +42,8 @@ def paths_of(data: Any) -> list[Path]:
             )
         if not matches:
             raise DataError(f"There is no file {str(pattern)[:300]!r}. Check the path.")
-        paths += sorted({file for match in matches for file in _files_in(Path(match))})
-    paths = [path for path in paths if not _MARKER.fullmatch(path.name)]
+        found = (own for own in map(Path, matches) if _is_data(own, path))
+        paths += _once_each({file for own in found for file in _files_in(own)})
     if patterns and not paths:
         raise DataError(f"There is no file of data in {str(patterns[0])[:300]!r}. Check the path.")
     return paths
@@ -49,11 +53,30 @@ def _matching(pattern: str) -> list[str]:
     return glob.glob(pattern, recursive=True)  # noqa: PTH207  It passes over hidden files.
 
 
+def _is_data(path: Path, asked: Path) -> bool:
+    is_lock = path.name.startswith("~$") and path != asked  # Excel's, while a workbook is open
+    is_unfinished = _UNFINISHED in path.parts and _UNFINISHED not in asked.parts
+    return not (is_lock or is_unfinished or _MARKER.fullmatch(path.name))
+
+
+def _once_each(files: set[Path]) -> list[Path]:
+    """A link such as `latest` leads to a folder a second time. The folder's own name is kept."""
+    real = {folder: folder.resolve() for folder in {file.parent for file in files}}
+    direct = sorted(real, key=lambda own: (sum(map(Path.is_symlink, [own, *own.parents])), own))
+    chosen = {real[folder]: folder for folder in reversed(direct)}
+    return sorted(file for file in files if chosen[real[file.parent]] == file.parent)
+
+
 def _files_in(path: Path) -> list[Path]:
     if not path.is_dir():
         return [path]
+    if (path / "_delta_log").is_dir():
+        raise DataError(
+            f"{path} is a Delta table, whose files also hold rows that were changed or deleted. "
+            "Pass it as a frame, as from polars.scan_delta, or save its rows as Parquet."
+        )
     found = map(Path, _matching(f"{glob.escape(str(path))}/**"))
-    files = [own for own in found if not own.is_dir() and not _MARKER.fullmatch(own.name)]
+    files = [own for own in found if not own.is_dir() and _is_data(own, path)]
     if len({own.suffix for own in files}) > 1:
         raise DataError(
             f"{path} is a folder with several kinds of file. Name those to read, as in "

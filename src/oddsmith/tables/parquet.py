@@ -31,6 +31,8 @@ def large_parquet(path: Path, used: Mapping[str, pl.DataType]) -> Iterator[Table
             read_dictionary=sorted(plain & _coded(metadata)),
             buffer_size=1 << 18,
             pre_buffer=False,
+            # Spark's timestamps. In nanoseconds, 9999-12-31 would wrap round to 1816.
+            coerce_int96_timestamp_unit="us",
             page_checksum_verification=True,
         ) as file:
             for batch in file.iter_batches(chunk_rows(len(used)), columns=list(used)):
