@@ -21,12 +21,12 @@ def place_of(column: NDArray[Any]) -> tuple[int, int, int]:
 
 
 @step
-def _follow_recipe(cells: Floats, count: int, recipes: Floats, j: int) -> int:
+def _follow_recipe(cells: Floats, out: Floats, count: int, recipes: Floats, j: int) -> int:
     """Returns how many were wild. Apart from the fetching, this loop vectorises."""
     factor, shift, null, seen = recipes[j, 0], recipes[j, 1], recipes[j, 2], 0
     for i in range(count):
         cell = cells[i]
-        cells[i] = factor * cell + shift if cell == cell else null
+        out[i] = factor * cell + shift if cell == cell else null
         seen += not abs(cell) <= LARGEST
     return seen
 
@@ -63,12 +63,16 @@ def load(
                 for i in range(count):
                     target[i] = pointer_to(source, np.int32)[i * stride]
             elif stride == 1:
-                for i in range(count):
-                    target[i] = pointer_to(source, np.float64)[i]
+                if j + 1 < len(places):  # Too short a run ends before the processor looks ahead.
+                    following = places[j + 1, 0] + (start + first) * 8
+                    for byte in range(0, 8 * count if count < 512 else 4096, 64):
+                        prefetch(following + byte)
+                wild[j] += _follow_recipe(pointer_to(source, np.float64), target, count, recipes, j)
+                continue
             else:
                 for i in range(count):
                     target[i] = pointer_to(source, np.float64)[i * stride]
-            wild[j] += _follow_recipe(target, count, recipes, j)
+            wild[j] += _follow_recipe(target, target, count, recipes, j)
 
 
 @kernel(
@@ -93,7 +97,7 @@ def gather(places: Indices, recipes: Floats, rows: Indices, out: Floats, wild: I
                     target[i] = pointer_to(source, np.int64)[at]
                 else:
                     target[i] = pointer_to(source, np.int32)[at]
-            wild[j] += _follow_recipe(target, count, recipes, j)
+            wild[j] += _follow_recipe(target, target, count, recipes, j)
 
 
 class Dense(Struct, frozen=True):
