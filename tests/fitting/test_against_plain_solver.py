@@ -191,6 +191,17 @@ def test_large_tables_lose_no_accuracy_to_the_subsample(shape, classes):
     assert_same_fit(model, plain_fit_of(model, frame), 1e-4)
 
 
+@pytest.mark.parametrize("strength", [1, 8])
+def test_many_numbers_lose_no_accuracy_to_a_thin_subsample(strength):
+    random = np.random.default_rng(strength)
+    values = random.standard_t(5, (21_000, 210)) + random.normal(0, 1, (21_000, 1))
+    logits = values @ random.normal(0, strength / 20, 210) - 1
+    frame = pl.DataFrame(values).with_columns(y=(random.logistic(size=21_000) < logits).astype(int))
+    model = oddsmith.fit(frame, "y")
+    assert model.method == "ml"
+    assert_same_fit(model, plain_fit_of(model, frame), 1e-4)
+
+
 def test_firth_on_a_large_table_solves_the_adjusted_score_equation():
     frame = with_rare_states(customers(120_000, 5))
     frame = frame.with_columns(y=pl.col("y") * (pl.col("plan") != "rare"))

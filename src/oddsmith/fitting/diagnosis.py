@@ -112,10 +112,10 @@ def separating_states(
     encoding: Encoding, response: Response, counts: Floats
 ) -> tuple[list[int], list[str], list[str]]:
     """The states that lack a class, a phrase for each, and the columns that decide the class."""
-    classes, first_state = (
-        [response.classes[k] for k in response.solver_order],
-        encoding.layout.n_dense,
-    )
+    if not counts.size:
+        return [], [], []
+    classes = [response.classes[k] for k in response.solver_order]
+    first_state = encoding.layout.n_dense
     lacking = np.flatnonzero(counts.any(axis=0) & ~counts.all(axis=0)).tolist()
     phrases = [
         _never_phrase(encoding, first_state + state, compress(classes, counts[:, state] == 0))

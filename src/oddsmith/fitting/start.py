@@ -55,7 +55,7 @@ def prepare(rows: Encoded) -> Groundwork:
         return Start(weights, sample, derivatives(sample, weights, True), encoding.scales())
 
     sample = design
-    if size := sample_size(design.n_rows, len(candidates) * len(weights)):
+    if size := sample_size(design, len(candidates) * len(weights)):
         sample = subsample(design, size, counts, listed, _emphasis(design, encoding, learned, size))
     start = start_on(sample)
     aliases = find_aliases(start, candidates)

@@ -111,7 +111,7 @@ class Shortcut:
     def _scored(self, dense: Dense, codes: Codes) -> Floats:
         layout = self.reader.encoder.layout
         block = Block(layout, dense, 0, codes, None, NO_LABELS, NO_ROWS, None)
-        return block.probabilities(self.weights).take(self.classes, axis=0).T.copy()
+        return block.probabilities(self.weights).take(self.classes, axis=0).T
 
 
 def _template(sources: list[str], columns: list[str]) -> Indices:

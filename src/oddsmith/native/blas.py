@@ -7,7 +7,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import get_cython_function_address, intrinsic
 
-PLAIN, TRANSPOSED = ord("N"), ord("T")
+PLAIN, TRANSPOSED, UPPER = map(ord, "NTU")
 
 
 def _routine(name: str, kinds: str) -> Any:
@@ -44,3 +44,4 @@ def _routine(name: str, kinds: str) -> Any:
 #: Each takes the arguments of its BLAS routine as one tuple.
 gemv = _routine("dgemv", "ciidaiaidai")
 gemm = _routine("dgemm", "cciiidaiaidai")
+syrk = _routine("dsyrk", "cciidaidai")

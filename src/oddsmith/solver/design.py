@@ -15,6 +15,7 @@ from oddsmith.solver.sparse import Sparse
 
 SMALLEST_SAMPLE, LARGEST_SAMPLE = 10_000, 500_000
 ROWS_PER_COEFFICIENT = 60
+_MANY_NUMBERS = 200
 
 
 class Part(Protocol):
@@ -85,10 +86,13 @@ def sparse_counts(design: Design) -> Floats:
     return design.parts.reduce(count) if design.sparse_width else np.zeros(shape)
 
 
-def sample_size(n_rows: int, n_coefficients: int) -> int | None:
+def sample_size(design: Design, n_coefficients: int) -> int | None:
     """How many rows to start from, or None if that would save little."""
-    share = min(n_rows // 50, LARGEST_SAMPLE)
+    n_rows, share = design.n_rows, min(design.n_rows // 50, LARGEST_SAMPLE)
     size = max(SMALLEST_SAMPLE, ROWS_PER_COEFFICIENT * n_coefficients, share)
+    if design.layout.n_dense > _MANY_NUMBERS and 8 * size > n_rows:
+        # Here a Hessian costs tens of gradients, so a rough one and more passes are quicker.
+        size = max(SMALLEST_SAMPLE // 2, 10 * n_coefficients, n_rows // 10)
     return size if 4 * size <= n_rows else None
 
 

@@ -76,6 +76,8 @@ class Gram:
 
     def matrices(self) -> Floats:
         """(pairs, slots, slots)"""
+        if self.layout.n_dense > FEW_NUMBERS:
+            self.dense = np.tril(self.dense) + np.tril(self.dense, -1).swapaxes(1, 2)
         if not self.others:
             return self.dense
         layout = self.layout

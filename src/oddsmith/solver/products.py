@@ -1,11 +1,12 @@
 """The dense part of X'WX, for the weighting of each pair of classes."""
 
+import math
 from functools import lru_cache
 
 import numpy as np
 
 from oddsmith.native import Floats, Indices, kernel, reads, step, writes
-from oddsmith.native.blas import PLAIN, TRANSPOSED, gemm
+from oddsmith.native.blas import PLAIN, TRANSPOSED, UPPER, gemm, syrk
 from oddsmith.native.instructions import address_of, row_of
 
 FEW_NUMBERS, _FEW_PRODUCTS, _FEW_PAIRS, _PAIRS_AT_ONCE = 128, 48, 12, 512
@@ -16,12 +17,13 @@ _ARGUMENTS = _MATRIX, _MATRIX, reads("float64", 1), reads("intp", 2), _OUT
 def add_products(
     numbers: Floats, factors: Floats, amounts: Floats, pairs: Indices, out: Floats
 ) -> None:
-    """For each pair (k, m): out += (numbers * amounts * factors[k] * factors[m]) @ numbers.T"""
+    """For each pair (k, m): out += (numbers * amounts * factors[k] * factors[m]) @ numbers.T
+
+    For more than FEW_NUMBERS, only the lower triangle is summed.
+    """
     size = len(numbers)
     if size > FEW_NUMBERS:
-        for (k, m), total in zip(pairs, out, strict=True):
-            scaled = numbers * np.sqrt(amounts * factors[k] * factors[m])
-            total += np.dot(scaled, scaled.T)
+        _by_blas(numbers, factors, amounts, pairs, np.empty((size + 1, 384)), out)
     elif len(pairs) <= _FEW_PAIRS or size > _FEW_PRODUCTS:
         _three_by_three(numbers, factors, amounts, pairs, np.zeros((5, 512)), out)
     else:
@@ -46,6 +48,26 @@ def _weigh(
     a, b, cases = row_of(factors, k, first), row_of(factors, m, first), row_of(amounts, 0, first)
     for i in range(count):
         out[i] = cases[i] * a[i] * b[i]
+
+
+@kernel(*_ARGUMENTS, writes("float64", 3))
+def _by_blas(
+    numbers: Floats, factors: Floats, amounts: Floats, pairs: Indices, scratch: Floats, out: Floats
+) -> None:
+    (size, n_rows), tile = numbers.shape, scratch.shape[1]
+    roots = row_of(scratch, size, 0)
+    for first in range(0, n_rows, tile):
+        count = n_rows - first if n_rows - first < tile else tile
+        for w in range(len(pairs)):
+            _weigh(factors, amounts, pairs[w, 0], pairs[w, 1], first, count, roots)
+            for i in range(count):
+                roots[i] = math.sqrt(roots[i])
+            for j in range(size):
+                plain, scaled = row_of(numbers, j, first), row_of(scratch, j, 0)
+                for i in range(count):
+                    scaled[i] = roots[i] * plain[i]
+            total = address_of(row_of(out, w * size, 0))
+            syrk((UPPER, TRANSPOSED, size, count, 1.0, address_of(scratch), tile, 1.0, total, size))
 
 
 @step
