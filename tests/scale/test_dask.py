@@ -133,3 +133,12 @@ def test_update(client):
     assert_same_model(
         oddsmith.update(model, as_dask(parts)), oddsmith.update(model, pl.concat(parts))
     )
+
+
+def test_columns_whose_names_are_booleans():
+    frame = customers(300).select("age", "y", x=pl.col("age") % 7).to_pandas()
+    frame.columns = [True, "y", False]
+    model = oddsmith.fit(dd.from_pandas(frame, npartitions=2), "y", inputs=["True"])
+    assert_same_model(model, oddsmith.fit(frame, "y", inputs=["True"]))
+    scores = oddsmith.score(model, dd.from_pandas(frame, npartitions=2))
+    assert len(scores.compute(scheduler="sync")) == 300

@@ -3,6 +3,7 @@
 import datetime as dt
 
 import polars as pl
+import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 import xlsxwriter
@@ -12,6 +13,7 @@ from support import assert_same_fit, customers
 import oddsmith
 from oddsmith import DataError
 from oddsmith.tables import sizes
+from oddsmith.tables.nesting import joined
 from oddsmith.tables.sources import read
 
 FRAME = customers(2000, nulls=True).select(
@@ -135,3 +137,61 @@ def test_a_hole_of_zero_bytes_is_refused(tmp_path):
     (tmp_path / "a.csv").write_bytes(content[:8192] + bytes(4096) + content[12_288:])
     with pytest.raises(DataError, match=r"a\.csv has a long run of zero bytes"):
         oddsmith.fit(tmp_path / "a.csv", "y")
+
+
+def test_the_first_and_last_of_sparks_timestamps_in_a_small_file(tmp_path):
+    ends = [dt.datetime(9999, 12, 31), dt.datetime(1, 1, 1)]
+    table = pa.table({"at": ends, "visits": [[{"at": own, "shop": "a"}] for own in ends]})
+    options = {"use_deprecated_int96_timestamps": True, "store_schema": False}
+    pq.write_table(table, tmp_path / "a.parquet", **options)
+    found = read(tmp_path / "a.parquet").columns
+    assert {name: own.series().to_list() for name, own in found.items()} == table.to_pydict()
+    fine = pl.Series("at", [1001]).cast(pl.Datetime("ns", "Asia/Kolkata"))
+    fine.to_frame().write_parquet(tmp_path / "b.parquet")
+    assert read(tmp_path / "b.parquet").columns["at"].series().equals(fine)
+    pq.write_table(fine.to_frame().to_arrow(), tmp_path / "c.parquet", flavor="spark")
+    assert read(tmp_path / "c.parquet").columns["at"].series().equals(fine)
+
+
+def test_a_path_that_looks_like_a_url(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "file:").mkdir()
+    FRAME.write_parquet(tmp_path / "file:" / "a.parquet")
+    assert read("file:/a.parquet").n_rows == FRAME.height
+
+
+@pytest.mark.parametrize("held", [500, 5_000_000])
+def test_a_time_zone_that_is_not_whole_hours(tmp_path, monkeypatch, capfd, held):
+    monkeypatch.setattr(sizes, "HELD_CELLS", held)
+
+    def table(zone):
+        stamps = pa.array(range(0, 2000 * 10**7, 10**7), pa.timestamp("ms", zone))
+        return FRAME.to_arrow().append_column("at", stamps)
+
+    pq.write_table(table("+05:30"), path := tmp_path / "a.parquet")
+    for source in (table("+05:30"), path):
+        assert_same_fit(oddsmith.fit(source, "y"), oddsmith.fit(table("UTC"), "y"))
+    visits = pa.array([[{"at": 0}]], pa.list_(pa.struct({"at": pa.timestamp("ms", "-03:30")})))
+    pq.write_table(pa.table({"visits": visits}), path)
+    start = dt.datetime(1970, 1, 1, tzinfo=dt.UTC)
+    assert read(path).columns["visits"].series().to_list() == [[{"at": start}]]
+    pq.write_table(table("+05:30")[:0], path)
+    assert read(path).n_rows == 0
+    assert "panic" not in capfd.readouterr().err
+
+
+def test_keys_that_are_durations_in_different_units():
+    keys = pl.DataFrame({"k": [dt.timedelta(1), dt.timedelta(2)]})
+    cases, child = read(keys.cast(pl.Duration("ms"))), read(keys.reverse().cast(pl.Duration("ns")))
+    assert joined("t", cases, child, ("k", "k")).owners.tolist() == [1, 0]
+    with pytest.raises(DataError, match="cannot be joined"):
+        joined("t", cases, read({"k": [1, 2]}), ("k", "k"))
+
+
+@pytest.mark.parametrize("days", [1e15, -1e15])
+def test_a_duration_that_is_too_long_for_a_sheet(tmp_path, days):
+    with xlsxwriter.Workbook(tmp_path / "a.xlsx") as workbook:
+        style = workbook.add_format({"num_format": "[h]:mm:ss"})
+        workbook.add_worksheet("Waits").write_column(0, 0, ["wait", days], style)
+    with pytest.raises(DataError, match=r"'Waits'.*too large"):
+        read(tmp_path / "a.xlsx")

@@ -323,6 +323,19 @@ class ArrowTextColumn(ArrowColumn, frozen=True):
 
 
 def arrow_column(values: Any) -> Column:
+    def in_utc(own: Any) -> Any:
+        import pyarrow as pa
+
+        if pa.types.is_timestamp(own):
+            return pa.timestamp(own.unit, own.tz and "UTC")
+        if pa.types.is_struct(own):
+            return pa.struct([field.with_type(in_utc(field.type)) for field in own])
+        if pa.types.is_dictionary(own):
+            return in_utc(own.value_type)
+        return pa.large_list(in_utc(own.value_type)) if hasattr(own, "value_type") else own
+
+    if any(sign in str(values.type) for sign in ("tz=+", "tz=-")):  # Polars refuses +05:30.
+        values = values.cast(in_utc(values.type))
     is_text = str(values.type) in ("string", "large_string")
     return ArrowTextColumn(values) if is_text else ArrowColumn(values)
 

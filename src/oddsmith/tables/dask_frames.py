@@ -37,6 +37,8 @@ def opened(frame: Any, needs: Needs) -> Iterator[Dataset]:
 
 
 def _projected(frame: Any, needs: Needs) -> tuple[Projection, Any]:
+    if any(isinstance(name, bool) for name in frame.columns.tolist()):  # They would select rows.
+        frame = frame.map_partitions(lambda rows: rows.rename(columns=str))
     projection = Projection.of([str(name) for name in frame.columns], needs)
     return projection, frame[list(frame.columns[projection.positions])]
 

@@ -2,7 +2,8 @@
 
 import io
 import unicodedata
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
+from typing import Any
 
 import polars as pl
 from msgspec.structs import replace
@@ -31,12 +32,12 @@ def read_excel(content: bytes, source: str, wanted: Collection[str]) -> Table:
             "If it is an archive, unpack it; if it has a password, remove that."
         ) from error
     headers = {
-        name: find_header(_texts(sheet.to_python(nrows=HEAD_ROWS)), wanted)
+        name: find_header(_texts(sheet, source, HEAD_ROWS), wanted)
         for name, sheet in sheets.items()
     }
     chosen = max(headers, key=lambda name: (headers[name][0], headers[name][1] > 0))
     matches, _, position = headers[chosen]
-    header, *rows = _texts(sheets[chosen].to_python())[position:] or [[]]
+    header, *rows = _texts(sheets[chosen], source)[position:] or [[]]
     schema = {str(column): pl.String for column in range(len(header))}
     table = table_from_grid(header, pl.DataFrame(rows, schema=schema, orient="row"), source, ".")
     if rivals := [name for name in headers if name != chosen and headers[name][0] == matches > 0]:
@@ -45,7 +46,16 @@ def read_excel(content: bytes, source: str, wanted: Collection[str]) -> Table:
     return table
 
 
-def _texts(rows: Iterable[Iterable[object]]) -> list[list[str]]:
+def _texts(sheet: Any, source: str, n_rows: int | None = None) -> list[list[str]]:
+    try:
+        rows = sheet.to_python(nrows=n_rows)
+    except BaseException as error:  # The class of a panic in Rust cannot be imported.
+        if type(error).__name__ not in ("OverflowError", "PanicException"):
+            raise
+        raise DataError(
+            f"Sheet {quoted(sheet.name)} of {source} has a cell whose format is a date or a "
+            "duration, and whose value is too large for one. Format it as a number."
+        ) from error
     return [[_text(cell) for cell in row] for row in rows]
 
 

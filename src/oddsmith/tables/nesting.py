@@ -160,7 +160,18 @@ def _comparable(a: pl.Series, b: pl.Series) -> tuple[pl.Series, pl.Series]:
     """Keys of unlike types meet as numbers or dates if both are, and otherwise as text."""
     if a.dtype.is_integer() and b.dtype.is_integer():
         return a.cast(pl.Int128), b.cast(pl.Int128)
+    durations = sum(own.dtype == pl.Duration for own in (a, b))
+    if durations == 1:
+        raise DataError(
+            f"Keys of the types {a.dtype} and {b.dtype} cannot be joined. Give both the same type."
+        )
     if a.dtype.is_temporal() and b.dtype.is_temporal():
-        return a.dt.epoch(), b.dt.epoch()
+        return _nanoseconds(a), _nanoseconds(b)
     first, second = (s.cast(pl.String).str.replace(r"^(-?\d+)\.0+$", "$1") for s in (a, b))
     return first, second
+
+
+def _nanoseconds(keys: pl.Series) -> pl.Series:
+    unit = getattr(keys.dtype, "time_unit", "day")
+    size = {"day": 86_400 * 10**9, "ms": 10**6, "us": 1000, "ns": 1}[unit]
+    return keys.to_physical().cast(pl.Int128) * pl.Series([size], dtype=pl.Int128)

@@ -1,5 +1,6 @@
 """Reading files and lazy frames a piece at a time."""
 
+import base64
 import gzip
 import re
 import zlib
@@ -29,6 +30,8 @@ type Piece = Callable[[], Table]
 _ZIP, _OLD_EXCEL, _GZIP, _PARQUET = b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"\x1f\x8b", b"PAR1"
 #: The index that pandas or Dask saves when it has no name.
 _ROW_LABELS = re.compile(r"__index_level_\d+__|__null_dask_index__")
+#: A time zone such as +05:30, in a file's Arrow schema. Polars panics on opening such a file.
+_ODD_ZONE = re.compile(rb"[+-]\d\d:?(?!00)\d\d\0")
 _UNREADABLE = OSError, EOFError, zlib.error, pl.exceptions.PolarsError, pl.exceptions.PanicException
 
 
@@ -76,8 +79,32 @@ def _selected(frame: pl.LazyFrame, needs: Needs) -> tuple[list[str], pl.LazyFram
     return names, frame, [names[position] for position in used]
 
 
+def _has_nanoseconds(dtype: pl.DataType) -> bool:
+    return "Datetime(time_unit='ns'" in str(dtype)  # At any depth.
+
+
+def _scanned(path: Path, has_arrow_schema: bool) -> pl.LazyFrame:
+    scan = partial(pl.scan_parquet, path, glob=False, hive_partitioning=False)
+    schema = (frame := scan()).collect_schema()
+    # They may be Spark's INT96, whose years do not all fit in nanoseconds.
+    fine = [name for name, own in schema.items() if _has_nanoseconds(own)]
+    if fine and not has_arrow_schema:  # That would have given the unit.
+        from oddsmith.tables.parquet import types_in
+
+        coarse = {n: own for n, own in types_in(path, fine).items() if not _has_nanoseconds(own)}
+        return scan(schema={**schema, **coarse})
+    return frame
+
+
 def _parquet_pieces(path: Path, needs: Needs) -> Iterator[Piece]:
-    whole = pl.scan_parquet(path, glob=False, hive_partitioning=False)
+    local = path.absolute()  # Polars would take file:/a.parquet for a URL.
+    stored = base64.b64decode(pl.read_parquet_metadata(local).get("ARROW:schema", ""))
+    if needs_arrow := _ODD_ZONE.search(stored):
+        from oddsmith.tables.parquet import types_in
+
+        whole = pl.LazyFrame(schema=types_in(local))
+    else:
+        whole = _scanned(local, bool(stored))
     schema, asked = whole.collect_schema(), {*needs.wanted, *needs.required}
     if labels := [name for name in schema if _ROW_LABELS.fullmatch(name) and name not in asked]:
         whole = whole.drop(labels)
@@ -92,10 +119,11 @@ def _parquet_pieces(path: Path, needs: Needs) -> Iterator[Piece]:
 
     if needs.whole or whole.select(pl.len()).collect().item() * len(used) <= sizes.HELD_CELLS:
         yield read
-        return
+        if not needs_arrow:  # Otherwise that gave only the columns.
+            return
     from oddsmith.tables.parquet import large_parquet
 
-    for table in large_parquet(path, {name: schema[name] for name in used}):
+    for table in large_parquet(local, {name: schema[name] for name in used}):
         yield at_hand(named(table))
 
 
