@@ -1,14 +1,20 @@
 """The data sources of OPENQUERY and OPENROWSET."""
 
 import datetime as dt
+import signal
 import sqlite3
+import threading
+import time
+import warnings
 from contextlib import closing
 
 import duckdb
+import numpy as np
 import polars as pl
 import pytest
+from adbc_driver_postgresql import dbapi
 
-from oddsmith import dmx
+from oddsmith import OddsmithWarning, dmx
 
 PEOPLE = pl.DataFrame(
     {
@@ -273,3 +279,118 @@ def test_a_connection_string_is_in_no_error(secret, source, tmp_path):
         assert "hunter2" not in str(error)
         assert "ann" not in str(error).replace("cannot", "")
         error = error.__cause__ or (None if error.__suppress_context__ else error.__context__)
+
+
+@pytest.mark.parametrize("kind", ["frame", "file"])
+def test_rows_come_in_the_same_order_every_time(kind, tmp_path):
+    frame = pl.DataFrame(
+        {"Id": range(400_000), "k": np.random.default_rng(0).integers(20, size=400_000)}
+    )
+    source = {"t": frame}
+    if kind == "file":
+        with duckdb.connect(source := tmp_path / "t.db") as database:
+            database.from_arrow(frame.to_arrow()).create("t")
+    some = "SELECT Id FROM t WHERE k IN (1, 2, 3, 4, 5, 7, 9)"
+    assert (
+        rows(source, some) == frame.filter(pl.col("k").is_in([1, 2, 3, 4, 5, 7, 9]))[:, :1].rows()
+    )
+    for sql in (
+        "SELECT MIN(Id) AS Id, SUM(SQRT(Id)) AS total FROM t GROUP BY k",
+        "SELECT DISTINCT Id % 5000 AS Id FROM t",
+        "SELECT x.Id FROM t x JOIN t y ON x.Id = y.Id WHERE y.k = 1",
+    ):
+        assert len({tuple(rows(source, sql)) for _ in range(3)}) == 1
+
+
+def test_ctrl_c_cancels_a_query_and_leaves_the_catalog_as_it_was(tmp_path):
+    connection = dmx.connect(tmp_path / "c.db", {"db": {"t": {"Id": np.arange(3000)}}})
+    insert = "INSERT INTO s (Id, Age) OPENQUERY(db, 'SELECT 1, MAX(a.Id * b.Id + c.Id) FROM {}')"
+    connection.query(f"{STRUCTURE} {insert.format('t a, t b, t c WHERE a.Id + b.Id = 0')}")
+    connection.query("DELETE FROM s")
+    timer = threading.Timer(0.5, signal.pthread_kill, [threading.get_ident(), signal.SIGINT])
+    start = time.monotonic()
+    timer.start()
+    with pytest.raises(KeyboardInterrupt):
+        connection.query(insert.format("t a, t b, t c"))
+    assert time.monotonic() - start < 10
+    connection.query("INSERT INTO s (Id, Age) OPENQUERY(db, 'SELECT TOP 1 Id, Id FROM t')")
+    assert connection.query("SELECT * FROM s.CASES").rows() == [(0, 0)]
+
+
+def test_a_duckdb_file(tmp_path):
+    with duckdb.connect(path := tmp_path / "a.db") as database:
+        database.execute("CREATE TEMP TABLE t AS SELECT 7 AS Id")
+        assert rows(database, "FROM t") == [(7,)]
+        with pytest.raises(dmx.OperationalError, match="already has the DuckDB file"):
+            rows(path, "SELECT 1 AS Id")
+    day = dt.timedelta(1)
+    assert rows(path, "SELECT 1 AS Id, INTERVAL 1 DAY AS a, [{'b': INTERVAL 1 MONTH}] AS c") == [
+        (1, day, [{"b": 30 * day}])
+    ]
+    off = "autoload_known_extensions", "python_enable_replacements", "enable_external_access"
+    settings = ", ".join(f"current_setting('{name}')" for name in off)
+    assert rows(path, f"SELECT 1 AS Id, {settings}") == [(1, False, False, False)]
+    with pytest.raises(dmx.OperationalError, match="locked"):
+        rows(path, "SET autoload_known_extensions = true; SELECT 1 AS Id")
+
+
+@pytest.mark.parametrize("driver", [sqlite3, duckdb])
+def test_an_open_connection_is_not_sent_a_change(driver):
+    with closing(driver.connect(":memory:")) as database:
+        database.execute("CREATE TABLE t AS SELECT 7 AS Id")
+        for sql in (
+            "/* all */ delete FROM t",
+            "WITH a AS (SELECT 1) DELETE FROM t RETURNING Id",
+            "WITH a AS (SELECT 1) UPDATE t SET Id = 8",
+            "SELECT Id FROM t; DROP TABLE t",
+        ):
+            with pytest.raises(dmx.ProgrammingError, match="was not run"):
+                rows(database, sql)
+        sql = "WITH a AS (SELECT * FROM t) SELECT Id, (replace('; drop', ';', '')) FROM a -- ; drop"
+        assert rows(database, sql) == [(7, " drop")]
+        with pytest.raises(dmx.ProgrammingError, match="returns no table"):
+            rows(database, "REINDEX" if driver is sqlite3 else "-- nothing")
+
+
+@pytest.mark.parametrize("autocommit", [False, True])
+def test_an_open_connection_to_postgresql(postgresql, autocommit):
+    key = "a0eebc99-9c0b-4ef8-bb6d-6bb9bd380a11"
+    with dbapi.connect(postgresql, autocommit=autocommit) as database, database.cursor() as cursor:
+        cursor.execute(
+            f"CREATE TEMP TABLE t AS SELECT 1 AS id, 2.5::money AS m, 1.25 AS n, '{key}'::uuid AS u"
+        )
+        if not autocommit:
+            assert rows(database, "SELECT id FROM t") == [(1,)]  # The user's work stays.
+            database.commit()
+        for wrong in ("SELECT nothing FROM t", "SELECT 1 / (id - 1) AS id FROM t"):
+            with pytest.raises(dmx.OperationalError):
+                rows(database, wrong)
+        assert rows(database, "SELECT * FROM t;") == [(1, 2.5, 1.25, key)]
+        assert rows(database, "SELECT *, ARRAY[n] AS a FROM t WHERE id > 1") == []
+        if not autocommit:
+            cursor.execute("DELETE FROM t")
+            with pytest.raises(dmx.OperationalError, match=r"(?s)nothing.*rollback\(\)"):
+                rows(database, "SELECT nothing FROM t")
+
+
+def test_a_mistyped_input_is_pointed_out():
+    connection = dmx.connect()
+    connection.query(
+        "CREATE MINING MODEL m (k LONG KEY, fico LONG CONTINUOUS, age LONG CONTINUOUS, y LONG "
+        "DISCRETE PREDICT) USING Microsoft_Logistic_Regression; INSERT INTO m (k, fico, age, y) @a",
+        a={"k": [1, 2, 3], "fico": [1, 2, 3], "age": [5, 4, 7], "y": [0, 1, 0]},
+    )
+    join = "SELECT y FROM m NATURAL PREDICTION JOIN (SELECT 30 AS age, 600 AS {}) AS t"
+    for name in ("fcio", "fic", "[Fi_co]"):
+        with pytest.warns(OddsmithWarning, match="named 'fico'.*Did you mean"):
+            connection.query(join.format(name))
+    with warnings.catch_warnings(action="error"):
+        connection.query(join.format("income"))
+        connection.query(join.format("fico, 1 AS fico2"))
+
+
+def test_a_catalog_whose_name_starts_with_a_tilde(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with dmx.connect("~no-such-user.db") as connection:
+        connection.query(STRUCTURE)
+    assert (tmp_path / "~no-such-user.db").is_file()

@@ -55,7 +55,7 @@ def connect(
             "The catalog is a path on this computer: there is no server to connect to. Name the "
             "data in connect(sources=...), or with --source."
         )
-    path = Path(catalog).expanduser()
+    path = Path(os.path.expanduser(catalog))  # noqa: PTH111  It never raises.
     is_folder = path.is_dir() or os.fspath(catalog).endswith(("/", os.sep))
     store = Store(path / _FILE_IN_A_FOLDER if is_folder else path, "catalog")
     return Connection(Catalog(store), named)

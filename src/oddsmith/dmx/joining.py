@@ -1,6 +1,7 @@
 """Pairing a model's columns with a source's, for a prediction join."""
 
 import re
+from difflib import SequenceMatcher
 from typing import Any
 
 import polars as pl
@@ -52,19 +53,33 @@ def _bare(name: Name, *labels: str | None) -> Name:
 
 
 def _alike(columns: tuple[Column, ...], table: Table) -> dict[str, str]:
-    return {own.name: name for own in columns if (name := table.find(own.name)) is not None}
+    """An input may be absent on purpose, but hardly when a spare column has nearly its name."""
+    found = {own.name: name for own in columns if (name := table.find(own.name)) is not None}
+    spare = [name for name in visible(table) if name not in found.values()]
+    for own in columns:
+        if own.name in found or own.is_key or own.usage == "predict_only":
+            continue
+        if near := [name for name in spare if _is_near(name, own.name)]:
+            warn(
+                f"The source has no column named {quoted(own.name)}, so that input is absent. Did "
+                f"you mean {quoted(own.name)} for {names(near)}? Rename it, or pair them with ON."
+            )
+    return found
 
 
 def _natural(model: Model, source: Table) -> _Pairs:
     found = _alike(model.columns, source)
-    absent = [own.name for own in model.columns if own.name not in found and not own.is_key]
-    spare = {_squeezed(name) for name in source.columns if name not in found.values()}
-    if missed := [name for name in absent if not found or _squeezed(name) in spare]:
+    if not found and (absent := [own.name for own in model.columns if not own.is_key]):
         warn(
-            f"The source has no column named {names(missed)}, so those inputs are absent. Its "
+            f"The source has no column named {names(absent)}, so those inputs are absent. Its "
             f"columns are {names(visible(source))}. Pair them with ON."
         )
     return {own: (name, {}) for own, name in found.items()}
+
+
+def _is_near(first: str, second: str) -> bool:
+    a, b = _squeezed(first), _squeezed(second)
+    return sorted(a) == sorted(b) or SequenceMatcher(None, a, b).ratio() >= 0.75
 
 
 def _squeezed(name: str) -> str:

@@ -6,10 +6,9 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-import polars as pl
-
+from oddsmith.dmx.databases import REPEATABLE, SEALED, fetched, through
 from oddsmith.dmx.errors import Error, OperationalError, ProgrammingError, unknown
-from oddsmith.dmx.rowsets import of_frame, with_nested
+from oddsmith.dmx.rowsets import with_nested
 from oddsmith.dmx.syntax import Name
 from oddsmith.errors import OddsmithError
 from oddsmith.notes import quoted
@@ -59,7 +58,7 @@ def _rows(label: str, name: str, source: Any, sql: str, used: set[Path]) -> Tabl
         return among({str(own): [rows] for own, rows in source.items()})
     if hasattr(source, "cursor") or hasattr(source, "dialect"):  # DB-API, or SQLAlchemy.
         with _failing(label, Exception):
-            return of_frame(pl.read_database(sql, source, infer_schema_length=None))
+            return through(source, sql)
     if not isinstance(source, str | os.PathLike):
         return among({name: [source]})
     if "://" in str(source):
@@ -117,8 +116,13 @@ def _from_database(label: str, url: str, sql: str) -> Table:
 def _from_duckdb(label: str, path: Path, sql: str) -> Table:
     import duckdb
 
-    from oddsmith.dmx.transact_sql import fetched
-
-    sealed: Any = {"enable_external_access": False, "autoinstall_known_extensions": False}
-    with _failing(label, duckdb.Error), duckdb.connect(path, True, sealed) as database:
-        return fetched(database, sql)
+    with _failing(label, duckdb.Error):
+        try:
+            database = duckdb.connect(path, True, REPEATABLE | SEALED)
+        except duckdb.ConnectionException:
+            raise OperationalError(
+                f"This process already has the DuckDB file of {label} open. Close that "
+                "connection, or pass it as the source in place of the path."
+            ) from None
+        with database:
+            return fetched(database, sql)

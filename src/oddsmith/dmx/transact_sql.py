@@ -13,9 +13,10 @@ from msgspec.structs import replace
 from sqlglot import exp
 
 from oddsmith.dmx.conversions import kind_of
+from oddsmith.dmx.databases import REPEATABLE, SEALED, fetched
 from oddsmith.dmx.errors import OperationalError, ProgrammingError, unknown
 from oddsmith.dmx.layers import Layer
-from oddsmith.dmx.rowsets import as_frame, of_frame, rowset, taken, with_nested
+from oddsmith.dmx.rowsets import as_frame, rowset, taken, with_nested
 from oddsmith.dmx.translating import PRELUDE, translated
 from oddsmith.notes import names, quoted
 from oddsmith.tables.folders import paths_of
@@ -23,18 +24,12 @@ from oddsmith.tables.needs import Needs
 from oddsmith.tables.sources import opened
 from oddsmith.tables.table import Table, loose
 
-_SETTINGS = (
-    # In this order: no rows are spilled to a folder, and then no file can be opened at all.
-    "temp_directory = ''",
-    "autoinstall_known_extensions = false",
-    "autoload_known_extensions = false",
-    "python_enable_replacements = false",
-    "enable_external_access = false",
+_SETTINGS = {
+    "temp_directory": "''",  # No rows are spilled to a folder.
     # As on a default SQL Server.
-    "default_collation = 'nocase'",
-    "integer_division = true",
-    "lock_configuration = true",
-)
+    "default_collation": "'nocase'",
+    "integer_division": True,
+}
 _CHOOSING = {"where", "order", "limit", "offset"}
 _ROW = " row"  # No column's name starts with a space.
 
@@ -79,7 +74,7 @@ def queried(sql: str, tables: Tables) -> Table:
                 table = tables.read(node, wanted, only=not has_star)
                 frames[name] = _typed(table, wanted, has_star)
             _point(node, name)
-    return _in_duckdb(tree, frames, tables.label)
+    return _in_duckdb(tree, frames, tables.label, REPEATABLE)
 
 
 @lru_cache(64)
@@ -145,13 +140,12 @@ def _chosen(tree: Any, tables: Tables) -> Table:
     if not _parts(tree) & _CHOOSING:
         return chosen
     row = exp.column(_ROW, quoted=True)
-    query = tree.select(row, append=False)
-    if tree.args.get("order"):  # Ties keep the table's order, so that training repeats.
-        query = query.order_by(row.copy())
+    # Ties keep the table's order, so that training repeats however many threads there are.
+    query = tree.select(row, append=False).order_by(row.copy())
     _point(query.args["from_"].this, "rows")
     frame = _typed(table, [own.name for own in query.find_all(exp.Column)], has_star=False)
-    rows = _in_duckdb(query, {"rows": frame.with_row_index(_ROW)}, tables.label).columns[_ROW]
-    return taken(chosen, rows.series().to_numpy().astype(np.intp))
+    rows = _in_duckdb(query, {"rows": frame.with_row_index(_ROW)}, tables.label, {})
+    return taken(chosen, rows.columns[_ROW].series().to_numpy().astype(np.intp))
 
 
 def _typed(table: Table, wanted: list[str], has_star: bool) -> pl.DataFrame:
@@ -171,7 +165,9 @@ def _point(node: exp.Table, name: str) -> None:
         node.set(part, None)
 
 
-def _in_duckdb(tree: Any, frames: dict[str, pl.DataFrame], label: str) -> Table:
+def _in_duckdb(
+    tree: Any, frames: dict[str, pl.DataFrame], label: str, settings: dict[str, Any]
+) -> Table:
     import duckdb
 
     columns = [own for frame in frames.values() for own in frame]
@@ -184,17 +180,11 @@ def _in_duckdb(tree: Any, frames: dict[str, pl.DataFrame], label: str) -> Table:
         with duckdb.connect() as database:
             for name, frame in frames.items():
                 database.register(name, frame.to_arrow())
-            for setting in _SETTINGS:
-                database.execute(f"SET {setting}")
+            for name, value in (_SETTINGS | settings | SEALED).items():  # The lock comes last.
+                database.execute(f"SET {name} = {value}")
             for macro in PRELUDE:
                 database.execute(macro)
             return fetched(database, sql)
     except (duckdb.Error, sqlglot.errors.SqlglotError) as error:
         reason = " ".join(str(error).partition("\n\nLINE")[0].split())
         raise OperationalError(f"The query fails on {label}: {reason}") from None
-
-
-def fetched(database: Any, sql: str) -> Table:
-    if (rows := database.sql(sql)) is None:
-        raise ProgrammingError("The query returns no table. Pass one SELECT statement.")
-    return of_frame(rows.pl())

@@ -33,10 +33,18 @@ _TOKEN = re.compile(
     )""",
     re.DOTALL | re.VERBOSE,
 )
+_WRITING = re.compile(
+    r"""(?!(set|declare)\b) (.*;\ )? (
+        (insert|update|delete|merge|replace|truncate|create|alter|drop|grant|revoke|copy|attach
+        |detach|vacuum|begin|commit|rollback)\b
+        | with\b.*[()]\ (delete\ from|(insert|replace|merge)\ (into|or)|update\ [^;]*\ set)\b
+    )""",
+    re.IGNORECASE | re.VERBOSE,
+)
 _SOURCE = "the result of the query"
 _FETCHED_ROWS, _FETCHED_CELLS = 256, 1_000_000  # Each cell is a Python object.
 _BEFORE_ALL_DATES = -10_000_000  # days
-_NO_ROWS = "The query returns no table. Pass one SELECT statement."
+NO_ROWS = "The query returns no table. Pass one SELECT statement."
 
 
 @dataclass(frozen=True, repr=False)
@@ -91,7 +99,7 @@ def query_pieces(query: Query) -> Iterator[Piece]:
     return _from_postgresql(query) if file is None else _from_sqlite(file, query)
 
 
-def _awaited[Result](call: Callable[[], Result], cancel: Callable[[], None]) -> Result:
+def awaited[Result](call: Callable[[], Result], cancel: Callable[[], None]) -> Result:
     """A driver that waits for its database does not notice Ctrl-C, so another thread calls it."""
     with ThreadPoolExecutor(1) as pool:
         future = pool.submit(call)
@@ -100,7 +108,9 @@ def _awaited[Result](call: Callable[[], Result], cancel: Callable[[], None]) -> 
                 pass
             return future.result()
         except KeyboardInterrupt:
-            cancel()
+            while not future.done():  # One that comes before the query has started is lost.
+                cancel()
+                wait([future], timeout=0.1)
             raise
 
 
@@ -116,11 +126,11 @@ def _from_sqlite(path: Path, query: Query) -> Iterator[Piece]:
         with closing(sqlite3.connect(uri, uri=True, check_same_thread=False)) as connection:
             # Read-only covers this file alone: ATTACH and VACUUM INTO would still make others.
             connection.setlimit(sqlite3.SQLITE_LIMIT_ATTACHED, 0)
-            cursor = _awaited(partial(connection.execute, query.sql), connection.interrupt)
+            cursor = awaited(partial(connection.execute, query.sql), connection.interrupt)
             if cursor.description is None:
-                raise DataError(_NO_ROWS)
+                raise DataError(NO_ROWS)
             while (
-                table := _awaited(partial(_fetched, cursor), connection.interrupt)
+                table := awaited(partial(_fetched, cursor), connection.interrupt)
             ).n_rows >= _FETCHED_ROWS:
                 yield at_hand(table)
             yield at_hand(table)
@@ -157,19 +167,19 @@ def _from_postgresql(query: Query) -> Iterator[Piece]:
         ) from error
 
     def table(batch: Any) -> Table:
-        return table_of(map(_column, batch.schema, batch.columns, strict=True), _SOURCE)
+        return table_of(columns_of(batch), _SOURCE)
 
     try:
         url = f"postgresql://{query._parts[1]}"
         with dbapi.connect(url) as connection, connection.cursor() as cursor:
             cursor.execute("SET TRANSACTION READ ONLY")
-            _awaited(partial(cursor.execute, _bare(query.sql)), cursor.adbc_cancel)
+            awaited(partial(cursor.execute, bare(query.sql)), cursor.adbc_cancel)
             reader = cursor.fetch_record_batch()
             if not reader.schema.names:
-                raise DataError(_NO_ROWS)
+                raise DataError(NO_ROWS)
             blank = [pa.nulls(0, field.type) for field in reader.schema]
             yield partial(table, pa.RecordBatch.from_arrays(blank, schema=reader.schema))
-            while (batch := _awaited(partial(next, reader, None), cursor.adbc_cancel)) is not None:
+            while (batch := awaited(partial(next, reader, None), cursor.adbc_cancel)) is not None:
                 yield partial(table, batch)
     except (dbapi.Error, pa.ArrowException, OSError) as error:
         reason = query.discreet(re.sub(r"^\w+: (\[libpq\] )?", "", str(error)).strip())
@@ -177,7 +187,7 @@ def _from_postgresql(query: Query) -> Iterator[Piece]:
         raise DataError(f"The query fails on {query.discreet(query.url)}: {reason}") from None
 
 
-def _bare(sql: str) -> str:
+def bare(sql: str) -> str:
     """The driver wraps the text in brackets, so it cannot end in a semicolon or a comment."""
     end = None
     for token in _TOKEN.finditer(sql):
@@ -188,14 +198,30 @@ def _bare(sql: str) -> str:
     return sql[:end] + "\n"
 
 
-def _column(field: Any, cells: Any) -> tuple[str, Column]:
-    return field.name, PolarsColumn(_series(field.name, field, cells))
+def is_writing(sql: str) -> bool:
+    """Whether it plainly changes the database. A T-SQL batch that starts with SET or DECLARE may
+    fill tables of its own."""
+    code = filter(None, (own["code"] or own["end"] for own in _TOKEN.finditer(sql)))
+    words = ("_" if own[-1] in "'\"$" else own for own in code)
+    return _WRITING.match(" ".join(words)) is not None
+
+
+def columns_of(rows: Any) -> list[tuple[str, Column]]:
+    """Those of an Arrow table or batch from a database's driver."""
+    pairs = zip(rows.schema, rows.columns, strict=True)
+    return [(own.name, PolarsColumn(_series(own.name, own, cells))) for own, cells in pairs]
 
 
 def _series(name: str, field: Any, cells: Any) -> pl.Series:
     """The driver passes on, as they came, the types that Arrow has no match for."""
     import pyarrow as pa
 
+    is_plain = not (pa.types.is_nested(cells.type) or hasattr(cells.type, "storage_type"))
+    if isinstance(cells, pa.ChunkedArray) and not is_plain:
+        cells = cells.combine_chunks() if cells.num_chunks else pa.nulls(0, cells.type)
+    if pa.types.is_struct(cells.type):
+        parts = [_series(name, own, cells.field(own.name)).to_arrow() for own in cells.type]
+        return pl.Series(pa.StructArray.from_arrays(parts, cells.type.names, mask=cells.is_null()))
     if pa.types.is_list(cells.type):
         items = _series(name, cells.type.value_field, cells.values).to_arrow()
         return pl.Series(pa.ListArray.from_arrays(cells.offsets, items, mask=cells.is_null()))
