@@ -83,13 +83,32 @@ def test_errors_name_the_script_and_the_place(run, tmp_path, capfd):
     assert "hunter2" not in capfd.readouterr().err
 
 
-def test_the_prompt_goes_on_after_an_error_and_remembers_no_secret(run, monkeypatch, tmp_path):
+@pytest.fixture
+def typed(run, monkeypatch):
     def typed(keys):
         with create_pipe_input() as pipe, create_app_session(pipe, DummyOutput()):
             pipe.send_text(keys)
             return run()
 
     monkeypatch.setattr(sys.stdin, "isatty", lambda: True)
+    return typed
+
+
+def test_the_prompt_helps_confirms_and_drops_an_unfinished_statement(typed):
+    create = "CREATE MINING STRUCTURE s (k LONG KEY)"
+    printed = typed(f"help\rHELP;\r\r{create}\r\x04{create};\rSELECT 1 AS a;\r\x04")
+    assert printed.count("PREDICTION JOIN") == 2
+    assert printed.count("Done.") == 1
+    assert printed.endswith("(1 row)\n")
+
+
+def test_a_refused_statement_is_not_suggested(run):
+    with pytest.raises(SystemExit) as caught:
+        run("-e", "SELEKT 1")
+    assert "RENAME or SELECT, but" in str(caught.value)
+
+
+def test_the_prompt_goes_on_after_an_error_and_remembers_no_secret(typed, tmp_path):
     printed = typed(
         "SELEKT;\rIMPORT FROM 'a.abf' WITH PASSWORD = 'hunter2';\rSELECT 'a;\rb' AS\rword;\r\x04"
     )

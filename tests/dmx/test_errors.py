@@ -14,7 +14,7 @@ SHAPED = "SELECT Plan FROM M NATURAL PREDICTION JOIN SHAPE {{@people}} APPEND ({
 
 # In each statement, ^ marks the place of the error.
 SYNTAX = {
-    "^SELEC 1": "Expected ALTER, CALL, CREATE, DELETE, DROP, EXPORT, IMPORT, INSERT, RENAME,",
+    "^SELEC 1": "Expected ALTER, CALL, CREATE, DELETE, DROP, EXPORT, IMPORT, INSERT, RENAME or",
     "SELECT 1;\nDROP MINING\n  ^MODL M": "Expected MODEL or STRUCTURE, but found 'MODL'",
     "DROP MINING MODEL^": "Expected a name, but the statement ends",
     "SELECT (1 + 2^;": "')'",

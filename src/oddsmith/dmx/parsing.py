@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from oddsmith.dmx.building import Builder
 from oddsmith.dmx.errors import ParseError, ProgrammingError, may_hold_secrets
 from oddsmith.dmx.syntax import Export, Import, OpenRowset, Statement, nodes_in
-from oddsmith.notes import quoted
+from oddsmith.notes import listing, quoted
 
 DEEPEST = 64
 TOO_DEEP = f"A statement is limited to {DEEPEST} levels of nesting."
@@ -143,10 +143,11 @@ def _statement(first: re.Match[str], others: Iterator[re.Match[str]]) -> Stateme
 
 def _unexpected(parser: Any, text: str, found: str, at: int) -> ParseError:
     words = {name: own if own[0].isalpha() else repr(own) for own, name in _grammar()[1].items()}
-    shown = expected = sorted({_DESCRIPTIONS.get(name) or words[name] for name in parser.accepts()})
+    accepted = parser.accepts() - {"UPDATE"}  # It is parsed only to be refused.
+    shown = expected = sorted({_DESCRIPTIONS.get(name) or words[name] for name in accepted})
     if "'/'" in expected:  # An expression can go on.
         shown = ["an operator", *(own for own in expected if own not in _OPERATORS)]
-    choices = " or ".join(filter(None, [", ".join(shown[:-1]), *shown[-1:]]))
+    choices = listing(shown, len(shown)).replace(" and ", " or ")
     what = "something else" if may_hold_secrets(text) else quoted(found)
     met = f"found {what}" if found else "the statement ends"
     error = ParseError(
