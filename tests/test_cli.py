@@ -81,6 +81,15 @@ def test_fit_show_and_predict(run):
         ),
         ("--weights w --no-intercept", {"weights": "w", "intercept": False}),
         ("--offset w --method firth", {"offset": "w", "method": "firth"}),
+        (
+            "--discretized age=30,45.5,income=cuts:50000",
+            {
+                "columns": {
+                    "age": oddsmith.Discretized(cuts=[30, 45.5]),
+                    "income": oddsmith.Discretized(cuts=[50000]),
+                }
+            },
+        ),
         ("--penalty 0.1", {"penalty": oddsmith.Penalty(0.1)}),
         ("--trials w", {"target": oddsmith.Counts("y", trials="w")}),
         ("--target w", {"target": oddsmith.Counts("y", "w")}),
@@ -97,6 +106,15 @@ def test_options_mirror_fit(run, options, arguments):
         ("fit data.csv --target churn", 1, "no column 'churn'"),
         ("fit absent.csv --target y", 1, "no file 'absent.csv'"),
         ("update a.json b.json", 2, "use `oddsmith merge`"),
+        ("fit data.csv -t absent -o a.csv", 1, "Cannot save a model as a.csv"),
+        ("mine data.csv -p absent -o a.db", 1, "Cannot save a model as a.db"),
+        ("update a.json data.csv -o a.parquet", 1, "Cannot save a model as a.parquet"),
+        ("fit -t y --ignore age data.csv", 2, "--ignore takes every word"),
+        ("fit data.csv", 2, "needs --target"),
+        ("score a.json data.csv", 2, "oddsmith predict"),
+        ("explain a.json data.csv", 2, "--reasons"),
+        ("fit data.csv -t y --inputs absent", 1, "named in --inputs"),
+        ("fit data.csv -t y --ignore absent", 1, "named in an option for columns"),
         ("fit data.csv --target y -o nowhere/model.json", 1, "Cannot write nowhere/model.json"),
         ("fit data.csv --target y -o data.csv", 1, "is an input"),
         ("show data.csv", 1, "not an Oddsmith model"),
@@ -379,3 +397,21 @@ def test_a_name_that_is_paired_twice_is_refused(run, line):
     status, _, err = run(line)
     assert status == 2
     assert "pairs 'a' with" in err
+
+
+def test_a_retried_update_leaves_the_model_alone(run):
+    FRAME[:400].write_csv("old.csv")
+    FRAME[400:].write_csv("new.csv")
+    assert "not saved" in run("fit old.csv -t y")[2]
+    run("fit old.csv -t y -o ~copy.json")
+    line = "update ~copy.json new.csv -o ~copy.json"
+    assert run(line)[0] == 0
+    assert run(line)[2].endswith("pass --again.")
+    assert oddsmith.load("~copy.json").n_rows == FRAME.height
+    assert run(f"{line} --again")[0] == 0
+
+
+@pytest.mark.parametrize("option", ["", "--continuous rate"])
+def test_a_unit_is_to_be_removed(run, option):
+    FRAME.with_columns(rate=pl.col("age").round(2).cast(str) + "%").write_csv("rates.csv")
+    assert "Remove the unit from the cells" in run(f"fit rates.csv -t y {option}")[2]

@@ -10,10 +10,15 @@ from typing import BinaryIO
 from oddsmith.errors import OddsmithError
 
 
+def expanded(path: str | os.PathLike[str]) -> Path:
+    """`Path.expanduser` raises for a name such as ~copy.json."""
+    return Path(os.path.expanduser(path))  # noqa: PTH111
+
+
 @contextmanager
 def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
     """A stream whose content takes the place of `path` once the block has ended well."""
-    given = Path(path).expanduser()
+    given = expanded(path)
     try:
         if given.exists() and not given.is_file():  # A pipe or a device has nothing to protect.
             with given.open("wb") as stream:

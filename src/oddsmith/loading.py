@@ -1,10 +1,10 @@
 """`load`: opening either kind of model."""
 
 import os
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from oddsmith.errors import ModelFileError
+from oddsmith.files import expanded
 from oddsmith.model import envelope, storage
 from oddsmith.model.model import Model
 
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 def load(path: str | os.PathLike[str]) -> Model | MiningModel:
     """Open what a model's `save` wrote. No code in the file is run."""
     try:
-        content = Path(path).expanduser().read_bytes()
+        content = expanded(path).read_bytes()
     except OSError as error:
         raise ModelFileError(f"Cannot read the model {path}: {error.strerror}.") from error
     return decoded(content, str(path))

@@ -208,3 +208,21 @@ def test_what_cannot_be_on_a_card_is_named():
     }.items():
         with pytest.raises(DataError, match=message):
             make()
+
+
+@pytest.mark.parametrize(
+    ("rare", "common", "good"),
+    [
+        ("Charged Off", "Fully Paid", "Fully Paid"),
+        ("late", "fine", "fine"),
+        ("Good", "Bad", "Good"),
+    ],
+)
+@pytest.mark.parametrize("reference", [0, 1])
+def test_the_order_of_two_words_does_not_say_which_is_bad(rare, common, good, reference):
+    frame = FRAME.with_columns(y=pl.Series([rare, common, common] * 500))
+    model = oddsmith.fit(frame, "y", reference_class=[rare, common][reference])
+    with pytest.warns(OddsmithWarning, match="is taken for bad.*set `bad` or `good`"):
+        card = scorecard(model)
+    assert (card.good, "Assumed" in str(card)) == (good, True)
+    assert "Assumed" not in str(scorecard(model, bad=good))

@@ -312,3 +312,17 @@ def test_what_sql_cannot_express_is_refused():
         query(with_lists(cases, lines), order="key")
     with pytest.raises(ExportError, match="of 'big' has more digits than a float"):
         query(cases.with_columns(big=2**60 + pl.col("order") % 2), order="key", big=Discrete())
+
+
+def test_the_heading_names_the_numbers_and_dates():
+    odd = "a */ /* $(b) ';\n-- d"
+    frame = customers().with_columns(day=pl.int_range(pl.len()).cast(pl.Date))
+    model, rename = oddsmith.fit(frame, "y"), {odd: "age"}
+    query = export.sql(model, table="t", dialect="sqlite", rename=rename)
+    _, numbers, dates, end, start = query.splitlines()[:5]
+    assert ('"income"' in numbers, "plan" in numbers, "*" in numbers) == (True, False, False)
+    assert (dates.endswith(': "day"'), end, start) == (True, "*/", "SELECT")
+    rows = frame.rename({"age": odd})
+    np.testing.assert_allclose(
+        on_sqlite(None, query, {"t": rows})["p_1"], model.predict_proba(frame)[:, 1]
+    )

@@ -192,8 +192,6 @@ def test_rows_are_not_counted_twice_in_silence(tmp_path):
         with pytest.raises(oddsmith.DataError, match="would count twice"):
             oddsmith.merge(models)
     assert oddsmith.merge([tmp_path / "all.json", c]).n_rows == FRAME.height
-    with pytest.warns(oddsmith.OddsmithWarning, match="same rows were added before"):
-        oddsmith.update(oddsmith.update(a, B), B)
 
 
 @pytest.mark.parametrize(

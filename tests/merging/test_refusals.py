@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 import pytest
-from support import customers, notes_of, orders
+from support import customers, orders
 
 import oddsmith
 from oddsmith import Counts, DataError, Discrete, Discretized, Nested
@@ -113,12 +113,10 @@ def test_wrong_arguments(arguments, options, message):
         oddsmith.merge(*arguments, **options)
 
 
-def test_one_model_is_itself_and_the_same_one_twice_is_pointed_out():
+def test_one_model_is_itself_and_the_same_one_twice_is_refused():
     assert oddsmith.merge([MODEL]) is MODEL
-    with pytest.warns(oddsmith.OddsmithWarning, match="its rows count twice"):
-        twice = oddsmith.merge([MODEL, MODEL])
-    assert "model 1 and model 2" in notes_of(twice, "repeated")
-    np.testing.assert_allclose(twice.covariance, MODEL.covariance / 2, rtol=1e-5, atol=1e-14)
+    with pytest.raises(DataError, match=r"model 1 and model 2: they are the same.*weight of 2"):
+        oddsmith.merge([MODEL, MODEL])
 
 
 @pytest.mark.parametrize(

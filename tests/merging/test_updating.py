@@ -104,4 +104,34 @@ def test_the_rows_are_passed_over_only_a_few_times(monkeypatch):
     passes, original = [], Design.sum
     monkeypatch.setattr(Design, "sum", lambda *given: passes.append(1) or original(*given))
     oddsmith.update(MODEL, NEW)
-    assert 0 < len(passes) <= 6
+    assert 0 < len(passes) <= 7  # One is for the fingerprint.
+
+
+@pytest.mark.parametrize("penalty", [None, oddsmith.Penalty(0.1)])
+@pytest.mark.parametrize("columns", [FRAME.columns, ["plan", "region", "y"]])
+def test_rows_that_the_model_has_are_refused_in_any_order(columns, penalty):
+    old, new = OLD[columns], NEW[columns]
+    model = oddsmith.fit(old, "y", penalty=penalty)
+    with pytest.raises(DataError, match="rows that the model was fitted to"):
+        oddsmith.update(model, old.reverse())
+    later = oddsmith.update(oddsmith.update(model, new), new[:9].with_columns(plan=pl.lit("gold")))
+    with pytest.raises(DataError, match=r"added before.*again=True"):
+        oddsmith.update(later, new.reverse())
+
+
+def test_rows_can_count_twice_on_purpose():
+    with pytest.warns(oddsmith.OddsmithWarning, match="now count twice"):
+        twice = oddsmith.update(MODEL, OLD, again=True)
+    np.testing.assert_allclose(twice.standard_errors, MODEL.standard_errors / 2**0.5, rtol=1e-4)
+
+
+def test_the_same_cases_with_other_outcomes_are_new_rows():
+    model = MODEL
+    for rows in (OLD.with_columns(pl.col("y").reverse()), OLD.with_columns(pl.col("y").sort())):
+        model = oddsmith.update(model, rows)
+    assert model.n_rows == 6000
+
+
+def test_small_tables_can_be_alike_by_chance():
+    rows = {"treated": [0, 1] * 30, "y": [0, 0, 0, 1, 1, 1] * 10}
+    assert oddsmith.update(oddsmith.update(oddsmith.fit(rows, "y"), rows), rows).n_rows == 180

@@ -193,3 +193,20 @@ def test_a_stored_file_of_version_3_opens_whole():
     np.testing.assert_allclose(model.predict_proba(frame), expected.probabilities, atol=0.02)
     assert model.matrices.anchor.information.shape == model.matrices.information.shape
     assert oddsmith.update(model, frame[:10]).n_rows == 1210
+
+
+@pytest.mark.parametrize("name", ["a.csv", "a.TSV.gz", "a.parquet", "a.xlsx", "a.db", "a.txt"])
+def test_a_model_is_not_saved_over_a_table(tmp_path, name):
+    (path := tmp_path / name).write_text("x,y")
+    with pytest.raises(oddsmith.ModelFileError, match=r"End the name in \.json"):
+        MODEL.save(path)
+    assert path.read_text() == "x,y"
+
+
+def test_the_summary_tells_a_small_effect_from_none_and_explains_missing_numbers():
+    model = oddsmith.fit(customers(nulls=True).with_columns(pl.col("age") * 1e5), "y")
+    cells = next(own for own in str(model).splitlines() if own.startswith("age ")).split()
+    expected = model.coefficients[0, model.terms.index("age")]
+    assert np.log(float(cells[5])) == pytest.approx(expected, rel=0.05)
+    assert "compares with a value of 0" in " ".join(str(model).split())
+    assert "a value of 0" not in " ".join(str(MODEL).split())

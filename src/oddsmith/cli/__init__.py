@@ -26,6 +26,7 @@ def main(arguments: list[str] | None = None) -> None:
     # They add their commands to the app.
     from oddsmith.cli import cards, evaluation, exports, merging, predicting, reports, scripts  # noqa: F401
     from oddsmith.cli.commands import app
+    from oddsmith.cli.messages import with_options
 
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
@@ -33,14 +34,14 @@ def main(arguments: list[str] | None = None) -> None:
         with warnings.catch_warnings():
             warnings.simplefilter("always", OddsmithWarning)
             warnings.showwarning = lambda message, *_, **__: print(
-                f"Warning: {message}", file=sys.stderr
+                f"Warning: {with_options(message)}", file=sys.stderr
             )
             app(arguments, exit_on_error=False)
         sys.stdout.flush()
     except CycloptsError:
         sys.exit(2)
     except OddsmithError as error:
-        sys.exit(f"Error: {error}")
+        sys.exit(f"Error: {with_options(error)}")
     except MemoryError:
         sys.exit("Error: There is not enough memory for this table. Use fewer rows or columns.")
     except KeyboardInterrupt:

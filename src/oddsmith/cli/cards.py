@@ -1,17 +1,19 @@
 """The command that makes a scorecard, and scores rows with it."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from cyclopts import Parameter
 
 import oddsmith
 from oddsmith.cli.commands import app
+from oddsmith.cli.messages import with_options
 from oddsmith.cli.options import (
     FOR_MINING,
     Names,
     Output,
     cases_of,
+    given,
     names,
     outcome_of,
     source,
@@ -76,7 +78,8 @@ def scorecard(
     good
         The class that high scores favour. It is the positive one.
     bad
-        The class that low scores favour. Of two, by default the one whose odds are modelled.
+        The class that low scores favour. By default the modelled one of 0 and 1, or of no and
+        yes; of two others, the rarer.
     base_score
         The score at the base odds. Default: 600.
     base_odds
@@ -108,14 +111,14 @@ def scorecard(
     from oddsmith.cli.output import refuse_overwriting, table_writer
     from oddsmith.explanation import points
 
-    scale = _given(bad=bad, base_score=base_score, base_odds=base_odds, pdo=pdo)
-    payoffs = _given(
+    scale = given(bad=bad, base_score=base_score, base_odds=base_odds, pdo=pdo)
+    payoffs = given(
         true_positive_profit=true_positive_profit,
         true_negative_profit=true_negative_profit,
         false_positive_cost=false_positive_cost,
         false_negative_cost=false_negative_cost,
     )
-    known = _given(target=outcome_of(target, trials), weights=weights_of(weights, unweighted))
+    known = given(target=outcome_of(target, trials), weights=weights_of(weights, unweighted))
     if known and not payoffs:
         wrong_usage("--target, --weights and --unweighted need a profit or a cost.")
     if calculator and scale:
@@ -142,8 +145,4 @@ def scorecard(
     if csv or output is not None:
         write([result.table()])
     else:
-        print(result)
-
-
-def _given(**options: object) -> dict[str, Any]:
-    return {name: value for name, value in options.items() if value is not None}
+        print(with_options(result))

@@ -3,12 +3,14 @@
 Each command imports what it needs, so that help appears at once.
 """
 
+import sys
 from pathlib import Path
 from typing import Annotated
 
 from cyclopts import App, Parameter
 
 import oddsmith
+from oddsmith.cli.messages import usage_panel, with_options
 from oddsmith.cli.options import (
     FOR_MINING,
     PLAIN_COLUMNS,
@@ -28,15 +30,20 @@ app = App(
     help="Logistic regression from a raw table.",
     version=oddsmith.__version__,
     default_parameter=Parameter(negative=(), show_default=False),
+    error_formatter=usage_panel,
     help_format="plaintext",
     result_action="return_none",
 )
 
 
-def save_and_print(model: oddsmith.Model, output: Path | None, scoring_only: bool) -> None:
+def save_and_print(
+    model: oddsmith.Model | oddsmith.MiningModel, output: Path | None, **options: bool
+) -> None:
     if output is not None:
-        model.save(output, scoring_only=scoring_only)
-    print(model)
+        model.save(output, **options)
+    print(with_options(model), flush=True)
+    if output is None:
+        print("The model was not saved. To keep it, add -o MODEL.json.", file=sys.stderr)
 
 
 @app.command(sort_key=1)
@@ -67,11 +74,11 @@ def fit(
     scoring_only
         Save the model without its matrices, which can reveal rows.
     """
-    from oddsmith.cli.output import refuse_overwriting
+    from oddsmith.cli.output import check_model_output
 
     arguments = fitting.arguments()
     rows = source(data, query)
-    refuse_overwriting(output, [rows, *columns.files()])
+    check_model_output(output, [rows, *columns.files()])
     model = oddsmith.fit(
         rows,
         outcome_of(target, trials),
@@ -79,7 +86,7 @@ def fit(
         columns=columns.specs(),
         **arguments,
     )
-    save_and_print(model, output, scoring_only)
+    save_and_print(model, output, scoring_only=scoring_only)
 
 
 @app.command(sort_key=2)
@@ -113,10 +120,10 @@ def mine(
     filter
         A condition that the cases must meet, such as "Age > 30 AND Region = 'Pacific'".
     """
-    from oddsmith.cli.output import refuse_overwriting
+    from oddsmith.cli.output import check_model_output
 
     rows = source(data, query)
-    refuse_overwriting(output, [rows, *columns.files()])
+    check_model_output(output, [rows, *columns.files()])
     model = oddsmith.mine(
         rows,
         names(predict),
@@ -127,9 +134,7 @@ def mine(
         name=name,
         filter=filter,
     )
-    if output is not None:
-        model.save(output)
-    print(model)
+    save_and_print(model, output)
 
 
 @app.command(sort_key=4)
@@ -163,7 +168,7 @@ def show(
         wrong_usage("--against needs --discrimination.")
     write, loaded = table_writer(None), oddsmith.load(model)
     if not (csv or content or discrimination):
-        print(loaded)
+        print(with_options(loaded))
     elif isinstance(loaded, oddsmith.Model):
         if content or discrimination:
             wrong_usage("--content and --discrimination need a model from `oddsmith mine`.")

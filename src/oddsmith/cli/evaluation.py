@@ -8,11 +8,13 @@ from cyclopts import Parameter
 
 import oddsmith
 from oddsmith.cli.commands import app
+from oddsmith.cli.messages import with_options
 from oddsmith.cli.options import (
     PLAIN_COLUMNS,
     Columns,
     Names,
     cases_of,
+    given,
     names,
     outcome_of,
     source,
@@ -105,8 +107,7 @@ def evaluate(
     population
         How many cases the rows stand for. By default, themselves.
     """
-    extras = {"fixed_cost": fixed_cost, "miss_cost": miss_cost, "population": population}
-    terms = {name: value for name, value in extras.items() if value is not None}
+    terms = given(fixed_cost=fixed_cost, miss_cost=miss_cost, population=population)
     charts = [split(item, "=", "--chart", "KIND=FILE") for item in chart or ()]
     wants_profit = terms or "profit" in dict(charts) or (revenue, cost) != (None, None)
     if wants_profit and None in (revenue, cost):
@@ -264,7 +265,7 @@ def _show(result: Any, as_json: bool) -> None:
     if as_json:
         print_json(result.to_dict())
     else:
-        print(result)
+        print(with_options(result))
 
 
 def print_json(content: dict[str, Any]) -> None:

@@ -27,7 +27,10 @@ def export(
     rename: Names = None,
     nested: list[str] | None = None,
 ) -> None:
-    """Write a model as SQL, PMML or ONNX, to score raw rows without Python.
+    """Write a model as SQL, PMML or ONNX, to score rows without Python.
+
+    Numbers and dates must be stored as such there. Text such as $7,993.24 or 01/26/2026, which
+    fit and predict can read, has to be converted first.
 
     Parameters
     ----------
@@ -62,7 +65,7 @@ def export(
         wrong_usage("--dialect, --table, --keep, --rename and --nested are only for SQL.")
     if chosen == "onnx" and output is None:
         wrong_usage("ONNX is not text. Name a file with --output.")
-    refuse_overwriting(output and output.expanduser(), [model])
+    refuse_overwriting(output, [model])
 
     if chosen == "onnx":
         content = oddsmith.export.onnx(oddsmith.load(model), column=column).SerializeToString()

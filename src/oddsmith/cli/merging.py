@@ -33,11 +33,14 @@ def merge(
     scoring_only
         Save the model without its matrices. It cannot then be merged or updated.
     """
+    from oddsmith.cli.output import check_model_output
     from oddsmith.tables.folders import paths_of
 
     paths = paths_of(models)
+    check_model_output(output, [])
     _refuse_losing_matrices(output, paths, scoring_only)
-    save_and_print(oddsmith.merge(paths, method, penalty=penalty_of(penalty)), output, scoring_only)
+    merged = oddsmith.merge(paths, method, penalty=penalty_of(penalty))
+    save_and_print(merged, output, scoring_only=scoring_only)
 
 
 @app.command(sort_key=6)
@@ -52,6 +55,7 @@ def update(
     offset: str | None = None,
     rename: Names = None,
     nested: list[str] | None = None,
+    again: bool = False,
     penalty: float | None = None,
     scoring_only: bool = False,
 ) -> None:
@@ -77,17 +81,19 @@ def update(
         Columns that training knew by another name, each as HERE=TRAINING.
     nested
         The rows of a nested table, as NAME=FILE.
+    again
+        Add the rows even if the model has them already, so that they count twice.
     penalty
         The strength of a ridge penalty. The model's own is not carried over.
     scoring_only
         Save the model without its matrices. It cannot then be merged or updated.
     """
-    from oddsmith.cli.output import refuse_overwriting
+    from oddsmith.cli.output import check_model_output
 
     if query is None and any(name.lower().endswith(".json") for name in data):
         wrong_usage("`update` adds rows to a model. To combine models, use `oddsmith merge`.")
     cases = cases_of(source(data, query), nested, rename)
-    refuse_overwriting(output, [cases.data, *cases.nested.values()])
+    check_model_output(output, [cases.data, *cases.nested.values()])
     _refuse_losing_matrices(output, [model], scoring_only)
     updated = oddsmith.update(
         model,
@@ -95,9 +101,10 @@ def update(
         target=target,
         weights=weights,
         offset=offset,
+        again=again,
         penalty=penalty_of(penalty),
     )
-    save_and_print(updated, output, scoring_only)
+    save_and_print(updated, output, scoring_only=scoring_only)
 
 
 def _refuse_losing_matrices(output: Path | None, models: list[Path], scoring_only: bool) -> None:

@@ -15,6 +15,9 @@ Output = Annotated[Path | None, Parameter(name=["--output", "-o"])]
 FOR_MINING = Parameter(group="For a mining model")
 
 _TABLE_FILES = (".csv", ".tsv", ".txt", ".gz", ".parquet", ".xlsx", ".xls", ".ods")
+_NUMBER = r"[+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?"
+_CUT = rf"(?:\d{{4}}-\d\d-\d\d|{_NUMBER})"
+_CUTS = rf"=(?:cuts:|(?={_CUT},{_CUT}))({_CUT}(?:,{_CUT})*)(?=,|\Z)"
 
 
 @Parameter(name="*", group="Columns")
@@ -36,6 +39,7 @@ class Columns:
         Columns to read as numbers or dates.
     discretized
         Columns to cut into buckets: COLUMN, COLUMN=N, COLUMN=equal_areas:N or COLUMN=clusters:N.
+        To give the cuts, COLUMN=600,650,700, or for only one COLUMN=cuts:700.
     not_null
         Columns in which a null is an error.
     existence_only
@@ -80,7 +84,7 @@ class Columns:
         typed = [(name, oddsmith.Continuous()) for name in names(self.continuous)]
         typed += [
             *map(_discrete, names(self.discrete)),
-            *map(_discretized, names(self.discretized)),
+            *map(_discretized, names([_joined_cuts(own) for own in self.discretized or ()])),
         ]
         specs: dict[str, Any] = dict(typed)
         if twice := [name for name, spec in typed if specs[name] != spec]:
@@ -117,7 +121,17 @@ def _discrete(item: str) -> tuple[str, Any]:
     return item, oddsmith.Discrete()
 
 
+def _joined_cuts(item: str) -> str:
+    """The commas between cuts do not end a name."""
+    return re.sub(_CUTS, lambda cuts: cuts[0].replace(",", r"\,"), item)
+
+
 def _discretized(item: str) -> tuple[str, Any]:
+    if listed := re.fullmatch(f"(.+?){_CUTS}", item, re.DOTALL):
+        cuts = [float(own) if re.fullmatch(_NUMBER, own) else own for own in listed[2].split(",")]
+        if len(set(map(type, cuts))) > 1:
+            wrong_usage(f"The cuts in {item!r} mix numbers and dates. Give one kind.")
+        return listed[1], oddsmith.Discretized(cuts=cuts)
     found: Any = re.fullmatch(r"(.+?)(?:=([A-Za-z_]*):?(\d{0,9}))?", item, re.DOTALL)
     name, method, count = found.groups() if found else (item, None, None)
     return name, oddsmith.Discretized(method or "automatic", int(count or 0))
@@ -159,14 +173,18 @@ def weights_of(name: str | None, unweighted: bool) -> str | int | None:
     return 1 if unweighted else name
 
 
+def given(**options: object) -> dict[str, Any]:
+    return {name: value for name, value in options.items() if value is not None}
+
+
 def penalty_of(strength: float | None) -> Any:
     return None if strength is None else oddsmith.Penalty(strength)
 
 
-def names(given: list[str] | None) -> list[str]:
+def names(items: list[str] | None) -> list[str]:
     """Names come as separate words or between commas. A comma within one is written \\,"""
     return [
-        name.replace(r"\,", ",") for item in given or () for name in re.split(r"(?<!\\),", item)
+        name.replace(r"\,", ",") for item in items or () for name in re.split(r"(?<!\\),", item)
     ]
 
 

@@ -11,7 +11,8 @@ import polars as pl
 
 from oddsmith import progress
 from oddsmith.errors import DataError
-from oddsmith.files import replacing
+from oddsmith.files import expanded, replacing
+from oddsmith.model.envelope import check_destination
 from oddsmith.tables.folders import paths_of
 from oddsmith.tables.queries import Query
 
@@ -25,13 +26,20 @@ _NOT_WRITTEN = (".xlsx", ".xls", ".ods", ".gz", ".zip", ".json")
 
 def refuse_overwriting(output: Path | None, inputs: Sequence[Any]) -> None:
     """`inputs` are paths and globs, tuples of them, and queries."""
-    if output is None or not (output := output.expanduser()).exists():
+    if output is None or not (output := expanded(output)).exists():
         return
     files = [own.file if isinstance(own, Query) else own for own in inputs]
     if any(output.samefile(path) for own in files for path in paths_of(own)):
         raise DataError(
             f"{output} is an input of this command. Choose another name for the output."
         )
+
+
+def check_model_output(output: Path | None, inputs: Sequence[Any]) -> None:
+    """Before the work is done."""
+    refuse_overwriting(output, inputs)
+    if output is not None:
+        check_destination(output)
 
 
 def table_writer(path: Path | None) -> Callable[[Iterable[pl.DataFrame]], None]:

@@ -6,7 +6,7 @@ from typing import Any, Literal
 from cyclopts import Parameter
 
 import oddsmith
-from oddsmith.cli.options import Names, names, pairs, split, wrong_usage
+from oddsmith.cli.options import Names, given, names, pairs, split, wrong_usage
 
 
 @Parameter(name="*", group="Model")
@@ -99,7 +99,7 @@ class Algorithm:
     sample_size: int | None = None
 
     def parameters(self) -> dict[str, Any]:
-        return {name: value for name, value in asdict(self).items() if value is not None}
+        return given(**asdict(self))
 
 
 PLAIN_FIT, PLAIN_ALGORITHM = Fitting(), Algorithm()

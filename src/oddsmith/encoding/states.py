@@ -44,7 +44,10 @@ def learn_states(
         notes.append(Note("spellings", (name,), message))
     if grouping.apart:
         examples = listing((" / ".join(map(quoted, many)) for many in grouping.apart), 3)
-        message = f"In {quoted(name)}, short codes that differ by case stay apart: {examples}."
+        message = (
+            f"In {quoted(name)}, short codes that differ by case stay apart: {examples}. If they "
+            "mean the same, put the column in one case before fitting."
+        )
         notes.append(Note("spellings", (name,), message))
 
     kind: StateKind = next((kind_of(value) for value in weights if value is not None), "text")

@@ -16,8 +16,9 @@ from oddsmith.mining.scoring import Scoring
 from oddsmith.mining.single import response_of
 from oddsmith.model.model import Model
 from oddsmith.native import Floats
-from oddsmith.notes import Note, names, quoted
+from oddsmith.notes import Note, quoted
 from oddsmith.solver.blocks import Block
+from oddsmith.steps.building import chosen_target
 from oddsmith.tables.table import Table
 
 
@@ -110,11 +111,4 @@ def subject_of(model: Any, column: str | None, offset: Any) -> Model | MinedTarg
         )
     if offset is not None:
         raise DataError("A mining model has no offset. Leave `offset` out.")
-    network = model.network
-    if column is None and len(network.predictable) > 1:
-        raise DataError(
-            f"The model predicts {names(network.predictable)}. Name one with `column=`, or "
-            "--column."
-        )
-    chosen = next(iter(network.predictable)) if column is None else column
-    return MinedTarget(network, network.target(chosen))
+    return MinedTarget(model.network, chosen_target(model.network, column))

@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from oddsmith.encoding.inputs import NumberInput
-from oddsmith.errors import DataError
+from oddsmith.encoding.inputs import NumberInput, State
+from oddsmith.encoding.spellings import truth
+from oddsmith.errors import DataError, warn
 from oddsmith.evaluation.subjects import subject_of
 from oddsmith.explanation.cards import Scorecard
 from oddsmith.explanation.entries import Entry, entries_of
@@ -39,8 +40,9 @@ def scorecard(
     Parameters
     ----------
     good, bad
-        Two classes. If there are no more, one is enough, and by default the class whose odds are
-        modelled is bad, as a default or a churn is.
+        Two classes. If there are no more, one is enough. Of 0 and 1, or no and yes, by default
+        the one whose odds are modelled is bad, as a default or a churn is. Of two others the rarer
+        is assumed to be, with a warning.
     pdo
         The points that double the odds.
     whole_points
@@ -54,7 +56,8 @@ def scorecard(
     if max(abs(base_score), pdo) > _LARGEST_SCALE:
         raise DataError(f"The size of `base_score` and of `pdo` is at most {_LARGEST_SCALE:,}.")
     single, subject = _single(model, column)
-    favoured, other = _sides(subject, good, bad)
+    assumed = good is None and bad is None and _assumed_bad(single, subject)
+    favoured, other = _sides(subject, good, assumed[0] if assumed else bad)
     factor = pdo / math.log(2)
     weights = factor * subject.contrasts([favoured], other)[0] @ subject.weights
     base, entries = entries_of(subject.encoding, weights)
@@ -64,6 +67,10 @@ def scorecard(
         ("High scores", f"favour {good} (good) over {bad} (bad)"),
         ("Scale", f"{base_score:g} is odds of {base_odds:g} to 1, and {pdo:g} points double them"),
     ]
+    if assumed:
+        message = f"{bad} is taken for bad, {assumed[1]}. To choose, set `bad` or `good`."
+        facts.insert(1, ("Assumed", message))
+        warn(message)
     if whole_points:
         base, entries, error = _rounded(base, entries)
         facts.append(("Rounding", f"moves a score by at most {error:.1f} points"))
@@ -129,6 +136,21 @@ def _single(model: Model | MiningModel, column: str | None) -> tuple[Model, Subj
             f"A card has no place for the offset{name}. Fit the model without it, or use `explain`."
         )
     return source, Subject(source)
+
+
+def _assumed_bad(model: Model, subject: Subject) -> tuple[State, str] | None:
+    """And why. Only where two classes say whether something happened does their order tell."""
+    words = [str(label).lower() for label in subject.labels]
+    is_plain = set(map(truth, words)) == {False, True} or set(words) == {"f", "t"}
+    if subject.modelled is None or is_plain or model.response.target.kind == "existence":
+        return None
+    for position, (own, other) in enumerate([words, words[::-1]]):
+        if own == "bad" or other == "good":
+            return subject.labels[position], "from the names of the classes"
+    totals = model.estimate.class_totals[subject.places[:2]]
+    if totals[0] == totals[1]:
+        return subject.labels[subject.modelled], "since its odds are modelled and neither is rarer"
+    return subject.labels[totals.argmin()], "since it is the rarer class"
 
 
 def _sides(subject: Subject, good: Any, bad: Any) -> tuple[int, int]:

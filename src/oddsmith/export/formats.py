@@ -32,12 +32,14 @@ def sql(
     `nested` maps a nested table's name to its child table.
     """
     from oddsmith.export.sql_dialects import dialect_called
-    from oddsmith.export.sql_query import query_of
+    from oddsmith.export.sql_query import heading_of, query_of
     from oddsmith.export.sql_syntax import Syntax
 
     syntax = Syntax(dialect_called(dialect), rename or {})
     kept = names_in(keep)
-    return syntax.written(query_of(steps_of(model, column), syntax, table, kept, nested or {}))
+    steps = steps_of(model, column)
+    query = syntax.written(query_of(steps, syntax, table, kept, nested or {}))
+    return heading_of(steps, syntax) + query
 
 
 def pmml(model: Model | MiningModel, *, column: str | None = None) -> str:

@@ -4,6 +4,7 @@ They are not common table expressions, which could hide the user's table, and wh
 put inside another query.
 """
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 
@@ -31,6 +32,7 @@ from oddsmith.steps.description import (
     Classes,
     Nested,
     Number,
+    Presence,
     Ranges,
     Steps,
     Term,
@@ -68,6 +70,27 @@ def query_of(
         for tree, heading in zip(trees, headings, strict=True)
     ]
     return syntax.select_of(final, syntax.subquery(query, "scored"))
+
+
+def heading_of(steps: Steps, syntax: Syntax) -> str:
+    """A comment on the types that the query needs, since it does not read text as fitting does."""
+    readings = [*steps.inputs, *(table.keys for table in steps.nested)]
+    types = {own.name: own.type for own in readings if not isinstance(own, Presence)}
+    if steps.offset is not None:
+        types[steps.offset] = "number"
+    dates = "ISO dates (2026-01-26)" if syntax.dialect.name == "sqlite" else "dates"
+    lines = [
+        f"   Must hold {needed}: {', '.join(found)}\n"
+        for kind, needed in {"number": "plain numbers (7993.24)", "date": dates}.items()
+        if (found := [_inert(syntax.renamed(name)) for name in types if types[name] == kind])
+    ]
+    opening = "/* Convert formatted text first. It would give no score, a wrong one, or an error.\n"
+    return f"{opening}{''.join(lines)}*/\n" if lines else ""
+
+
+def _inert(name: str) -> str:
+    """Nothing in it can end the comment, or be taken by a client for a variable or a quote."""
+    return '"' + re.sub(r"[^\w .,()/#+=<>-]", lambda own: f"\\u{ord(own[0]):04x}", name) + '"'
 
 
 def _same(columns: Iterable[str]) -> Columns:

@@ -2,10 +2,9 @@
 
 import os
 from collections.abc import Iterable
-from itertools import pairwise
 from typing import Literal
 
-from oddsmith.errors import DataError, warn
+from oddsmith.errors import DataError
 from oddsmith.merging.evidence import Summary
 from oddsmith.merging.pooling import Pool
 from oddsmith.merging.shards import Fitted, all_opened
@@ -57,14 +56,6 @@ def merge(
         f"Merged from {len(parts):,} models. {_HOW[method]}, and the log-likelihood is approximate."
     )
     notes = [Note("merged", (), message)]
-    if twins := [(a, b) for a, b in pairwise(parts) if a.digest() == b.digest()]:
-        first, second = (part.shard.label for part in twins[0])
-        message = (
-            f"The same model is given twice, as {first} and {second}, so its rows count twice."
-        )
-        notes.append(Note("repeated", (), message))
-        warn(message)
-
     _refuse_overlaps(parts)
     response, orders = united_response(parts)
     union = Union([part.shard for part in parts], len(response.classes), notes)
@@ -82,9 +73,13 @@ def _refuse_overlaps(parts: list[Fitted]) -> None:
     for part in parts:
         for fingerprint in part.parts():
             other = holders.setdefault(fingerprint, part)
-            if other is not part and other.digest() != part.digest():
-                raise DataError(
-                    f"Cannot combine {other.shard.label} and {part.shard.label}: one was made from "
-                    "the other, or both from the same part, whose rows would count twice. Leave "
-                    "one of them out."
-                )
+            if other is part:
+                continue
+            cause = "one was made from the other, or both from the same part"
+            if other.digest() == part.digest():
+                cause = "they are the same model"
+            raise DataError(
+                f"Cannot combine {other.shard.label} and {part.shard.label}: {cause}, whose rows "
+                "would count twice. Leave one of them out. If the rows are meant to count twice, "
+                "fit them with a weight of 2."
+            )

@@ -76,6 +76,7 @@ def new_rows(
 class NewRows:
     def __init__(self, model: Model, outcomes: Outcomes) -> None:
         encoding, self._outcomes, self.n_rows = model.encoding, outcomes, outcomes.n_rows
+        self.are_counts = model.response.type != "labels"
         self._data, specs = _as_trained(outcomes.data, encoding)
 
         own_notes = [note for note in model.notes if note.kind == "interaction"]

@@ -22,6 +22,10 @@ from oddsmith.tables.folders import paths_of
 _FINGERPRINT = 16
 
 
+def hashed(content: Any) -> str:
+    return hashlib.sha256(msgspec.json.encode(content)).hexdigest()[:_FINGERPRINT]
+
+
 class Shard(Struct, frozen=True):
     """How some rows were read: all that it takes to match their columns with another's."""
 
@@ -33,12 +37,6 @@ class Shard(Struct, frozen=True):
     notes: tuple[Note, ...]
     #: The columns whose reference state the user chose.
     named_references: frozenset[str] = frozenset()
-
-    def fingerprint(self) -> str:
-        content = msgspec.json.encode(
-            [self.description.inputs, self.description.constants, self.cases]
-        )
-        return hashlib.sha256(content).hexdigest()[:_FINGERPRINT]
 
     def noted(self, *kinds: str) -> set[str]:
         """The columns that notes of some kinds are about."""

@@ -10,10 +10,11 @@ from oddsmith import progress
 from oddsmith.encoding.encoding import Encoding
 from oddsmith.encoding.known import outcome_columns
 from oddsmith.encoding.response import Response
-from oddsmith.errors import warn
+from oddsmith.errors import DataError, warn
 from oddsmith.merging.evidence import Rows, Summary
 from oddsmith.merging.newton import Newton
 from oddsmith.merging.pooling import Pool
+from oddsmith.merging.repeats import fingerprint_of, how_held
 from oddsmith.merging.rows import new_rows
 from oddsmith.merging.shards import opened
 from oddsmith.merging.union import Union
@@ -23,9 +24,9 @@ from oddsmith.native import Floats
 from oddsmith.notes import Note, counted, names
 from oddsmith.partitions import single_threaded_blas
 from oddsmith.solver.objective import Problem
+from oddsmith.tables.table import Table
 
 _FAINT_PRIOR = 1e-6
-_FEW_ROWS = 20
 
 
 def update(
@@ -36,6 +37,7 @@ def update(
     weights: Any = None,
     offset: Any = None,
     penalty: Penalty | None = None,
+    again: bool = False,
 ) -> Model:
     """A new model for the rows that `model` was fitted to, and those of `data`.
 
@@ -53,6 +55,8 @@ def update(
         row's weight or offset.
     penalty
         A ridge penalty for the result. The model's own is not carried over.
+    again
+        Add the rows even if the model is seen to have them already, so that they count twice.
     """
     check_ridge(penalty)
     old = opened(model, "the model")
@@ -83,13 +87,22 @@ def update(
         summary = Summary(old, to_old, list(range(len(response.classes))))
         totals = old.model.estimate.class_totals + design.class_totals
         pool = Pool(union, _grown(response, totals, weights), [summary], rows)
-        if new.n_rows > _FEW_ROWS and encoding.numbers:  # Others can be alike by chance.
-            if (fingerprint := new.shard.fingerprint()) in pool.parts:
-                message = "The same rows were added before, so they now count twice."
-                notes.append(Note("repeated", (), message))
-                warn(message)
+        if fingerprint := fingerprint_of(new):
+            if how := how_held(old, new, design, fingerprint):
+                # Only `partial_fit` passes a `Table`, and scikit-learn lets its batches repeat.
+                _note_repeat(how, again or isinstance(data, Table), notes)
             pool.parts += (fingerprint,)
         return pool.corrected(penalty)
+
+
+def _note_repeat(how: str, is_meant: bool, notes: list[Note]) -> None:
+    if not is_meant:
+        raise DataError(
+            f"{how}, so they would count twice. Pass only new rows. If they are meant to count "
+            "twice, pass `again=True`, or --again."
+        )
+    notes.append(Note("repeated", (), message := f"{how}, so they now count twice."))
+    warn(message)
 
 
 def _grown(response: Response, class_totals: Floats, weights: Any) -> Response:

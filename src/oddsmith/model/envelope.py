@@ -2,8 +2,10 @@
 
 import hashlib
 import json
+import os
+import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import msgspec
@@ -13,9 +15,15 @@ from msgspec import Struct
 from oddsmith.encoding.encoding import Encoding
 from oddsmith.encoding.inputs import NestedInput, NumberInput
 from oddsmith.errors import ModelFileError
+from oddsmith.files import expanded, replacing
 from oddsmith.native import Floats
 
 MODEL, MINING_MODEL = "oddsmith-model", "oddsmith-mining-model"
+_TABLE = re.compile(
+    r"\.(csv|tsv|psv|tab|parquet|pq|arrow|feather|xls[xmb]?|ods|db3?|sqlite3?|duckdb)"
+    r"(\.(gz|bz2|xz|zst|zip))?\Z",
+    re.IGNORECASE,
+)
 
 
 class Packed(Struct):
@@ -42,6 +50,27 @@ class Packed(Struct):
 def sealed(document: Struct) -> bytes:
     fields = msgspec.to_builtins(document)
     return msgspec.json.format(msgspec.json.encode(fields | {"sha256": _digest(fields)})) + b"\n"
+
+
+def check_destination(path: str | os.PathLike[str]) -> None:
+    """A model takes neither a table's name, nor the place of any file that is not JSON."""
+    file, fault = expanded(path), None
+    if _TABLE.search(file.name):
+        fault = "that is a name for a table"
+    elif file.suffix.lower() != ".json":
+        with suppress(OSError):  # Writing will report it.
+            if file.is_file():
+                with file.open("rb") as stream:
+                    if stream.read(1) not in (b"", b"{"):
+                        fault = "it would replace a file that is not a model"
+    if fault:
+        raise ModelFileError(f"Cannot save a model as {path}: {fault}. End the name in .json.")
+
+
+def write(path: str | os.PathLike[str], content: bytes) -> None:
+    check_destination(path)
+    with replacing(path) as stream:
+        stream.write(content)
 
 
 def parsed(content: bytes, source: str) -> dict[str, Any]:

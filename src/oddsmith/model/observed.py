@@ -32,11 +32,10 @@ class Observed(Struct, frozen=True):
 
 @contextmanager
 def observed(
-    scorer: Scorer, data: Any, target: Any, weights: Any, offset: Any, keep: Sequence[str] = ()
+    scorer: Scorer, data: Any, target: Any, weights: Any, offset: Any
 ) -> Iterator[Observed]:
-    """`target`, `weights` and `offset` are names or arrays, or None for what training had.
-    `keep` names further columns to read."""
-    with with_outcomes(scorer, data, target, weights, offset, keep) as (outcomes, _, notes):
+    """`target`, `weights` and `offset` are names or arrays, or None for what training had."""
+    with with_outcomes(scorer, data, target, weights, offset) as (outcomes, _, notes):
         yield Observed(design_for(scorer, outcomes), outcomes, notes)
 
 
@@ -44,7 +43,7 @@ def observed(
 def with_outcomes(
     scorer: Scorer, data: Any, target: Any, weights: Any, offset: Any, keep: Sequence[str] = ()
 ) -> Iterator[tuple[Outcomes, Weighting, list[Note]]]:
-    """Like `observed`, before any input is read."""
+    """Like `observed`, before any input is read. `keep` names further columns to read."""
     trained = scorer.response.weights if weights is None else None
     target, weights, offset = outcome_columns(scorer.response, target, weights, offset)
     check_alignment(data, {"target": target, "weights": weights, "offset": offset})

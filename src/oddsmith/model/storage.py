@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from oddsmith.encoding.encoding import Description, Encoding
 from oddsmith.encoding.response import Response
-from oddsmith.files import replacing
+from oddsmith.model import envelope
 from oddsmith.model.envelope import MODEL, Packed, check_encoding, check_seal, sealed, validating
 from oddsmith.model.estimate import Anchor, Estimate, Matrices, Method, Penalty
 from oddsmith.notes import Note
@@ -76,9 +76,7 @@ class _Document(Struct, omit_defaults=True):
 
 
 def write(path: str | os.PathLike[str], parts: Parts) -> None:
-    content = encode(parts)
-    with replacing(path) as stream:
-        stream.write(content)
+    envelope.write(path, encode(parts))
 
 
 def encode(parts: Parts) -> bytes:

@@ -81,6 +81,12 @@ def summarise(
     legend = "An odds ratio above 1 raises the odds: it is per unit of a number"
     legend += f", and for a state it compares with {listing(bases, 50)}." if bases else "."
 
+    numbers = {f"{c.name}={MISSING}" for c in encoding.numbers if c.has_missing}
+    if any(row[0] in numbers for row in tables[0][1]):
+        legend += (
+            f" A number's {MISSING} term compares with a value of 0, so it can point the other way "
+            "from a scorecard or a report, which compare with the average."
+        )
     if encoding.nested:
         legend += " An item of a nested table compares with its absence."
 
@@ -165,7 +171,12 @@ def _ratio(log_odds: float) -> str:
         return "inf" if log_odds > 0 else "0"
     if not -7 < log_odds < 11:
         return f"{math.exp(log_odds):.1e}"
-    return f"{math.exp(log_odds):.{3 if abs(log_odds) > 0.01 else 5}f}"
+    size = abs(log_odds)
+    if size > 0.01 or not size:
+        return f"{math.exp(log_odds):.3f}"
+    if size < 1e-9:
+        return f"1{log_odds:+.1e}"
+    return f"{math.exp(log_odds):.{max(5, 1 - math.floor(math.log10(size)))}f}"
 
 
 def _p_value(p: float) -> str:

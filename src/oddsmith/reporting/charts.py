@@ -33,7 +33,9 @@ def importance_chart(target: Target) -> Chart:
 
 
 def odds_ratio_chart(target: Target, position: int) -> Chart:
-    table = _first_rows(target, target.odds_ratios(position)).sort("odds_ratio", descending=True)
+    table = _first_rows(target, target.odds_ratios(position)).sort(
+        "odds_ratio", descending=True, maintain_order=True
+    )
     ratios, lower, upper = (table[name] for name in ("odds_ratio", "lower", "upper"))
     logs = np.abs(np.log(pl.concat([ratios, lower, upper]).drop_nulls().to_numpy()))
     reach = min(math.exp(min(max(1.08 * logs.max(), 0.25), 100)), _FURTHEST_RATIO)

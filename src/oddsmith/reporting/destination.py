@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from oddsmith.errors import DataError
+from oddsmith.files import expanded
 from oddsmith.model.reading import Cases
 from oddsmith.tables.folders import paths_of
 from oddsmith.tables.queries import Query
@@ -26,7 +27,7 @@ def check_destination(path: Any, inputs: Sequence[Path]) -> None:
     """The ending also keeps a report off a model's file, and off files behind a lazy frame."""
     if not isinstance(path, str | os.PathLike):
         raise DataError(f"`path` is the name of a file to write, not a {type(path).__name__}.")
-    own = Path(path).expanduser()
+    own = expanded(path)
     if own.exists() and any(file.exists() and own.samefile(file) for file in inputs):
         raise DataError(f"{path} is an input of this report. Choose another name for the output.")
     if own.suffix.lower() not in _ENDINGS:

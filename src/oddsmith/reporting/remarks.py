@@ -1,5 +1,6 @@
 """The notes that open the page, each under a few plain words."""
 
+import re
 from typing import NamedTuple
 
 from oddsmith.notes import Note
@@ -28,6 +29,8 @@ _HEADINGS = {
 }
 #: What evaluation says of measures that the page does not show.
 _UNSHOWN = ("Hosmer-Lemeshow", "so the mean counts its precision", "percentage error")
+#: A last sentence that names an argument is for whoever fits the model, not for the page's reader.
+_ADVICE = re.compile(r"(?<=\.) [A-Z][\w ]*`\w+=?`[\w ]*\.\Z")
 
 
 class Remark(NamedTuple):
@@ -38,7 +41,7 @@ class Remark(NamedTuple):
 def remarks_of(findings: Findings) -> list[Remark]:
     ranks = {kind: rank for rank, kind in enumerate(_HEADINGS)}
     notes = sorted(findings.model.notes, key=lambda own: ranks.get(own.kind, len(ranks)))
-    found = [Remark(_HEADINGS.get(own.kind, ""), str(own)) for own in notes]
+    found = [Remark(_HEADINGS.get(own.kind, ""), _ADVICE.sub("", str(own))) for own in notes]
     if len(found) > _MOST:
         found[_MOST:] = [Remark("", f"The model's `notes` has {len(found) - _MOST:,} more.")]
     measuring = (own for result in findings.evaluations.values() for own in result.notes)

@@ -37,7 +37,7 @@ def steps_of(model: Model | MiningModel, column: str | None = None) -> Steps:
     """`column` is the target of a mining model, which may be left out if it has only one."""
     if isinstance(model, MiningModel):
         with single_threaded_blas:
-            return _of_target(model.network, _chosen(model.network, column))
+            return _of_target(model.network, chosen_target(model.network, column))
     if not isinstance(model, Model):
         raise DataError(
             f"Expected a Model or a MiningModel, not {type(model).__name__}. Open a saved one "
@@ -56,7 +56,7 @@ def steps_of(model: Model | MiningModel, column: str | None = None) -> Steps:
     return _steps(target, model.encoding, model.scorer.weights, offset)
 
 
-def _chosen(network: Network, column: str | None) -> Attribute:
+def chosen_target(network: Network, column: str | None) -> Attribute:
     if column is None and len(network.predictable) > 1:
         raise DataError(
             f"The model predicts {names(network.predictable)}. Name one with `column=`, or "

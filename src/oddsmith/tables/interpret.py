@@ -114,7 +114,7 @@ def interpret(text: Text, strict: bool = True) -> Reading:
     if strict and (len(cells.spellings) > FEW_VALUES or found["fractions"]):
         units = found["units"]
         if len(units.spellings) == 1 and units.count + numeric.count > MOSTLY * cells.count:
-            _refuse(text, units, "a bare number", "Move the unit into the column's name")
+            _refuse_units(text, units)
         is_measured = len(numeric.spellings) > FEW_VALUES and found["numeric fractions"]
         if is_measured and 0 < len(words.spellings) <= 2 and not found["codes"]:
             _refuse(text, words, "a number")  # placeholders
@@ -171,6 +171,8 @@ def _settled_numbers(text: Text, found: Mapping[str, Cells]) -> Reading:
         others = text.search(lambda cells: {"": _currencies(cells) != symbols[0]})[""]
         _refuse(text, others, "one currency", "Convert it")
     if unread := comma if mark == "," else point:
+        if found["units"].count > unread.count / 2:
+            _refuse_units(text, found["units"])
         _refuse(text, unread, "a number")
     return Reading("number", mark)
 
@@ -215,6 +217,10 @@ def _dates(cells: pl.Series) -> dict[str, pl.Series]:
         "not month first": months.is_null(),
         "either": days.ne_missing(months),
     }
+
+
+def _refuse_units(text: Text, units: Cells) -> NoReturn:
+    _refuse(text, units, "a bare number", "Remove the unit from the cells, leaving only the number")
 
 
 def _refuse(
