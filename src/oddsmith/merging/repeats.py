@@ -11,6 +11,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from oddsmith.encoding.encoding import Encoding
+from oddsmith.encoding.inputs import NumberInput
 from oddsmith.merging.rows import NewRows
 from oddsmith.merging.shards import Fitted, hashed
 from oddsmith.native import Floats
@@ -51,7 +52,9 @@ def fingerprint_of(new: NewRows) -> str | None:
     alike that others could match them."""
     description = new.shard.description
     inputs = tuple(sorted(description.inputs, key=lambda own: own.name))
-    encoding = Encoding(replace(description, inputs=inputs, interactions=()))
+    # A sparse matrix's empty columns would be dense here.
+    varied = tuple(own for own in inputs if not isinstance(own, NumberInput) or own.scale)
+    encoding = Encoding(replace(description, inputs=varied, interactions=()))
     scales = encoding.scales()
     weights = np.sin(np.arange(len(scales)) ** 1.5) / np.where(scales > 0, scales, 1)
     found = new.design(encoding).sum(partial(_signature, weights, new.are_counts))
