@@ -22,12 +22,12 @@ def quoted(value: object) -> str:
     return repr(text if len(text) <= 80 else text[:77] + "...")
 
 
-def listing(items: Iterable[str], most: int = 10) -> str:
+def listing(items: Iterable[str], most: int = 10, last: str = "and") -> str:
     """'a', 'a and b', 'a, b and c', or 'a, b and 7 more'."""
     words = list(items)
     if len(words) > most:
         words = [*words[:most], f"{len(words) - most:,} more"]
-    return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
+    return f" {last} ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
 
 
 def names(values: Iterable[object], most: int = 10) -> str:

@@ -1,5 +1,7 @@
 """Models that cannot be combined, and arguments that are not models."""
 
+import copy
+
 import numpy as np
 import polars as pl
 import pytest
@@ -113,10 +115,16 @@ def test_wrong_arguments(arguments, options, message):
         oddsmith.merge(*arguments, **options)
 
 
-def test_one_model_is_itself_and_the_same_one_twice_is_refused():
+def test_one_model_is_itself_and_a_copy_beside_it_is_refused():
     assert oddsmith.merge([MODEL]) is MODEL
     with pytest.raises(DataError, match=r"model 1 and model 2: they are the same.*weight of 2"):
-        oddsmith.merge([MODEL, MODEL])
+        oddsmith.merge([MODEL, copy.deepcopy(MODEL)])
+
+
+def test_one_object_named_twice_counts_twice():
+    with pytest.warns(oddsmith.OddsmithWarning, match="its rows count twice"):
+        twice = oddsmith.merge([MODEL, MODEL])
+    np.testing.assert_allclose(twice.covariance, MODEL.covariance / 2, rtol=1e-5, atol=1e-14)
 
 
 @pytest.mark.parametrize(

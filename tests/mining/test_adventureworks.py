@@ -146,7 +146,8 @@ def test_bike_buyers_scored_on_prospects(tmp_path, capfd):
         "BikeBuyer",
         "-o",
     ]
-    assert run(capfd, "mine", MAIL, *options, tmp_path / "m.json").out == f"{mining}\n"
+    printed = run(capfd, "mine", MAIL, *options, tmp_path / "m.json").out
+    assert printed == f"{mining}\n".replace("`inputs`", "--inputs")
     options = ["--keep", "LastName", "--rename", *map("=".join, rename.items())]
     assert_same(run(capfd, "predict", tmp_path / "m.json", PROSPECTS, *options), scores)
 

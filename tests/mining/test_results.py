@@ -271,6 +271,13 @@ def everything():
     return frame, {"predict": ["items", "y"], "predict_only": ["income", "age"], "columns": columns}
 
 
+def test_a_table_is_not_saved_over(tmp_path):
+    (path := tmp_path / "cases.csv").write_text("a,b\n")
+    with pytest.raises(oddsmith.ModelFileError, match="name for a table"):
+        oddsmith.mine(customers(), "y").save(path)
+    assert path.read_text() == "a,b\n"
+
+
 def test_a_saved_model_gives_the_same_bits(tmp_path):
     frame, options = everything()
     mining = oddsmith.mine(frame, **options, filter="plan <> 'none'")

@@ -19,7 +19,7 @@ from oddsmith import Counts, DataError, Discrete, Discretized, OddsmithError, Od
 from oddsmith.cli import main
 from oddsmith.encoding import quantiles
 from oddsmith.fitting import pipeline
-from oddsmith.tables import delimited, keys, scratch, sizes
+from oddsmith.tables import keys, scratch, sizes
 
 pytestmark = pytest.mark.usefixtures("small_chunks")
 
@@ -149,7 +149,7 @@ def test_layouts(tmp_path, layout):
 
 @pytest.mark.parametrize("state", ['two\n"quoted"\nlines', "one,\ntwo,", ",\nb", '12" pipe'])
 def test_quotes_at_the_end_of_a_block(tmp_path, monkeypatch, state):
-    monkeypatch.setattr(delimited, "_LONGEST_CELL", 200)
+    monkeypatch.setattr("oddsmith.tables.lines._LONGEST_CELL", 200)
     frame = customers(3000).with_columns(pl.col("plan").replace("pro", state))
     style = "necessary" if "\n" in state else "never"
     frame.write_csv(tmp_path / "data.csv", quote_style=style)

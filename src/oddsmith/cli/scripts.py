@@ -128,7 +128,7 @@ def _typed(text: str) -> Any:
 
 
 def _read(path: Path) -> str:
-    from oddsmith.tables.delimited import decoded
+    from oddsmith.tables.lines import decoded
 
     try:
         with nullcontext(sys.stdin.buffer) if str(path) == "-" else path.open("rb") as stream:

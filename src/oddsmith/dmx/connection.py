@@ -20,6 +20,7 @@ from oddsmith.dmx.sources import Sources
 from oddsmith.dmx.store import Store
 from oddsmith.dmx.syntax import Name
 from oddsmith.dmx.trained import Trained, structure_for
+from oddsmith.files import expanded
 from oddsmith.forks import require_polars
 from oddsmith.mining.model import MiningModel
 from oddsmith.model.model import Model
@@ -55,7 +56,7 @@ def connect(
             "The catalog is a path on this computer: there is no server to connect to. Name the "
             "data in connect(sources=...), or with --source."
         )
-    path = Path(os.path.expanduser(catalog))  # noqa: PTH111  It never raises.
+    path = expanded(catalog)
     is_folder = path.is_dir() or os.fspath(catalog).endswith(("/", os.sep))
     store = Store(path / _FILE_IN_A_FOLDER if is_folder else path, "catalog")
     return Connection(Catalog(store), named)

@@ -147,7 +147,7 @@ def _unexpected(parser: Any, text: str, found: str, at: int) -> ParseError:
     shown = expected = sorted({_DESCRIPTIONS.get(name) or words[name] for name in accepted})
     if "'/'" in expected:  # An expression can go on.
         shown = ["an operator", *(own for own in expected if own not in _OPERATORS)]
-    choices = listing(shown, len(shown)).replace(" and ", " or ")
+    choices = listing(shown, len(shown), "or")
     what = "something else" if may_hold_secrets(text) else quoted(found)
     met = f"found {what}" if found else "the statement ends"
     error = ParseError(

@@ -11,6 +11,7 @@ from oddsmith.dmx.errors import Error, OperationalError, ProgrammingError, unkno
 from oddsmith.dmx.rowsets import with_nested
 from oddsmith.dmx.syntax import Name
 from oddsmith.errors import OddsmithError
+from oddsmith.files import expanded
 from oddsmith.notes import quoted
 from oddsmith.tables.queries import Query
 from oddsmith.tables.sources import read
@@ -63,7 +64,7 @@ def _rows(label: str, name: str, source: Any, sql: str, used: set[Path]) -> Tabl
         return among({name: [source]})
     if "://" in str(source):
         return _from_database(label, str(source), sql)
-    path = Path(os.path.expanduser(source))  # noqa: PTH111  It never raises.
+    path = expanded(source)
     if not os.path.exists(path):  # noqa: PTH110
         raise OperationalError(f"There is no folder or file where {label} points, nor is it a URL.")
     with _failing(label, OSError):

@@ -20,8 +20,9 @@ from oddsmith.errors import DataError
 from oddsmith.native import Floats
 from oddsmith.notes import quoted
 from oddsmith.solver.dense import LARGEST
-from oddsmith.tables.columns import CodedColumn, Column, PolarsColumn
+from oddsmith.tables.columns import Column, PolarsColumn
 from oddsmith.tables.dataset import Dataset
+from oddsmith.tables.foreign import CodedColumn
 from oddsmith.tables.interpret import dates_in
 from oddsmith.tables.table import Batch, Table
 from oddsmith.tables.values import series_of

@@ -78,6 +78,15 @@ class StateInput(Struct, frozen=True, tag="discrete"):
     buckets: Buckets | None = None
 
     @property
+    def has_missing(self) -> bool:
+        return self.states[-1] is None
+
+    @property
+    def n_present(self) -> int:
+        """How many states there are besides Missing."""
+        return len(self.states) - self.has_missing
+
+    @property
     def fallback(self) -> int:
         """The code for a value that training never saw."""
         return len(self.states)

@@ -13,8 +13,9 @@ from oddsmith.encoding.spellings import Matcher
 from oddsmith.encoding.usable import Weighting
 from oddsmith.errors import DataError
 from oddsmith.notes import Note, names, quoted
-from oddsmith.tables.columns import CodedColumn, Column
+from oddsmith.tables.columns import Column
 from oddsmith.tables.dataset import Dataset
+from oddsmith.tables.foreign import CodedColumn
 from oddsmith.tables.table import Table, spelling_in
 
 

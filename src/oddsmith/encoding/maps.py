@@ -43,7 +43,7 @@ def to_scoring_slots(encoding: Encoding, active: list[int]) -> Matrix:
     def as_mean(atom: Atom) -> Combination:
         column = encoding.others[atom.column]
         if atom.role == "fallback" and isinstance(column, StateInput):
-            if encoding.description.unseen_is_missing and column.states[-1] is None:
+            if encoding.description.unseen_is_missing and column.has_missing:
                 return [((encoding.atoms[column.name][-2],), 1.0)]
             return [
                 ((a,), p) for a, p in zip(encoding.atoms[column.name], column.shares, strict=False)

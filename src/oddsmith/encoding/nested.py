@@ -170,7 +170,7 @@ def _learn_codes(
     totals = totals_by_value(values, counts.tolist())
     column = with_details(learn_states(name, totals or {None: 1.0}, spec, notes), details)
     lookup = codes_of(column, values)
-    if column.states[-1] is None:
+    if column.has_missing:
         column = replace(column, states=column.states[:-1], shares=column.shares[:-1])
     return column, lookup
 

@@ -98,7 +98,7 @@ def with_default_reference(column: StateInput, notes: list[Note]) -> StateInput:
     """Every other state is measured from the reference, so a rare one blurs them all."""
     if column.shares[0] >= RARE_REFERENCE:
         return column
-    present = range(len(column.states) - (column.states[-1] is None))
+    present = range(column.n_present)
     commonest = max(present, key=lambda code: round(column.shares[code], 12))
     if commonest:
         message = (

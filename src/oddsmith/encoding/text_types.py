@@ -17,8 +17,9 @@ from oddsmith.encoding.specs import Continuous, Discrete, Discretized, Nested, S
 from oddsmith.encoding.variety import Variety
 from oddsmith.errors import DataError
 from oddsmith.notes import Note, quoted
-from oddsmith.tables.columns import CodedColumn, Column, PolarsColumn
+from oddsmith.tables.columns import Column, PolarsColumn
 from oddsmith.tables.dataset import Dataset
+from oddsmith.tables.foreign import CodedColumn
 from oddsmith.tables.interpret import (
     AS_TEXT,
     Reading,

@@ -148,7 +148,7 @@ def _values(trained: NumberInput, table: Table) -> Floats:
 
 def _codes(trained: Any, table: Table) -> Any:
     """The states, then null, then whatever training never saw."""
-    matcher, missing = Matcher(trained), len(trained.states) - (trained.states[-1] is None)
+    matcher, missing = Matcher(trained), trained.n_present
 
     def code(value: Any) -> int:
         if plain(value, trained.exact) is None:

@@ -69,7 +69,7 @@ class Entry(Struct, frozen=True):
             return
         for state, own in zip(state_labels(column), points, strict=False):
             yield Line(self.name, state, own)
-        other = points[-2] if column.pooled and column.states[-1] is None else points[-1]
+        other = points[-2] if column.pooled and column.has_missing else points[-1]
         if column.kind != "existence" and abs(other) > 1e-9:
             yield Line(self.name, UNLISTED, other)
 

@@ -47,7 +47,7 @@ class Wording:
 def _states(column: StateInput) -> list[str]:
     """For each code. A value that is only scored as Missing is not said to be missing."""
     labels = state_labels(column)
-    if column.pooled and column.states[-1] is None:
+    if column.pooled and column.has_missing:
         labels[-1] = "(missing or unlisted)"
     return [*labels, UNLISTED]
 

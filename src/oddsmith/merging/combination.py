@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable
 from typing import Literal
 
-from oddsmith.errors import DataError
+from oddsmith.errors import DataError, warn
 from oddsmith.merging.evidence import Summary
 from oddsmith.merging.pooling import Pool
 from oddsmith.merging.shards import Fitted, all_opened
@@ -56,7 +56,12 @@ def merge(
         f"Merged from {len(parts):,} models. {_HOW[method]}, and the log-likelihood is approximate."
     )
     notes = [Note("merged", (), message)]
-    _refuse_overlaps(parts)
+    # Naming one object twice asks for it, as IMSL allows. A copy that a glob has found does not.
+    distinct = {id(part.model): part for part in parts}
+    if len(distinct) < len(parts):
+        notes.append(Note("repeated", (), "One model is named twice, so its rows count twice."))
+        warn(str(notes[-1]))
+    _refuse_overlaps(list(distinct.values()))
     response, orders = united_response(parts)
     union = Union([part.shard for part in parts], len(response.classes), notes)
     with single_threaded_blas:

@@ -65,10 +65,7 @@ def fingerprint_of(new: NewRows) -> str | None:
 
 
 def how_held(old: Fitted, new: NewRows, united: Design, fingerprint: str) -> str | None:
-    description = new.shard.description
-    # Stored models can also have a fingerprint of the inputs alone.
-    of_inputs = hashed([description.inputs, description.constants, new.shard.cases])
-    if {fingerprint, of_inputs} & set(old.parts()):
+    if fingerprint in old.parts():
         return "The same rows were added before"
     return "These are the rows that the model was fitted to" if _are_own(old, new, united) else None
 

@@ -275,9 +275,7 @@ def _common_names(shards: Sequence[Shard]) -> list[dict[str, str]]:
 
 
 def _has_nulls(column: Input) -> bool:
-    if isinstance(column, StateInput):
-        return column.states[-1] is None
-    return isinstance(column, NumberInput) and column.has_missing
+    return isinstance(column, NumberInput | StateInput) and column.has_missing
 
 
 def _varies(view: View) -> bool:

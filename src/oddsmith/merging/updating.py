@@ -24,7 +24,6 @@ from oddsmith.native import Floats
 from oddsmith.notes import Note, counted, names
 from oddsmith.partitions import single_threaded_blas
 from oddsmith.solver.objective import Problem
-from oddsmith.tables.table import Table
 
 _FAINT_PRIOR = 1e-6
 
@@ -89,8 +88,7 @@ def update(
         pool = Pool(union, _grown(response, totals, weights), [summary], rows)
         if fingerprint := fingerprint_of(new):
             if how := how_held(old, new, design, fingerprint):
-                # Only `partial_fit` passes a `Table`, and scikit-learn lets its batches repeat.
-                _note_repeat(how, again or isinstance(data, Table), notes)
+                _note_repeat(how, again, notes)
             pool.parts += (fingerprint,)
         return pool.corrected(penalty)
 

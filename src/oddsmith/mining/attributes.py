@@ -67,7 +67,7 @@ def as_target(column: Input) -> Input:
 def predicts_null(target: StateInput) -> bool:
     """Whether its last class stands for an unknown value. Where the target is only whether
     something is there, Missing is an answer like any other."""
-    return target.states[-1] is None and target.kind != "existence"
+    return target.has_missing and target.kind != "existence"
 
 
 def states_in(scan: Scan, matcher: Matcher) -> Codes:

@@ -124,7 +124,7 @@ def _moves(layer: Neurons) -> tuple[list[str], Floats]:
         shares = np.array(column.shares)
         deviations = np.sqrt(shares * (1 - shares))
         effects = coefficients / np.where(deviations > 0, deviations, np.inf)
-        if column.states[-1] is None:
+        if column.has_missing:
             return labels_of(column)[:-1], effects[:, :-1] - effects[:, -1:]
         return labels_of(column), effects - (effects @ shares)[:, None]
     assert column.spread is not None

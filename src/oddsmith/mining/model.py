@@ -10,7 +10,6 @@ import polars as pl
 
 from oddsmith import progress
 from oddsmith.encoding.inputs import NumberInput
-from oddsmith.files import replacing
 from oddsmith.forks import require_polars
 from oddsmith.mining import results, storage
 from oddsmith.mining.attributes import attributes_of, left_out
@@ -18,7 +17,7 @@ from oddsmith.mining.network import Network
 from oddsmith.mining.parameters import Parameters
 from oddsmith.mining.single import model_of
 from oddsmith.mining.summary import summarise
-from oddsmith.model.envelope import parsed
+from oddsmith.model import envelope
 from oddsmith.model.model import Model
 from oddsmith.model.summary import as_html, as_text
 from oddsmith.notes import Note
@@ -186,11 +185,9 @@ class MiningModel:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write JSON, which `oddsmith.load` opens."""
-        content = bytes(self)
-        with replacing(path) as stream:
-            stream.write(content)
+        envelope.write(path, bytes(self))
 
 
 def _from_bytes(content: bytes) -> MiningModel:
     source = "The pickled model"
-    return MiningModel(storage.decode(parsed(content, source), source))
+    return MiningModel(storage.decode(envelope.parsed(content, source), source))

@@ -64,9 +64,7 @@ def _content_type(column: Scalar) -> str:
         return "continuous"
     if column.kind == "existence":
         return "existence"
-    return counted(
-        len(column.states) - (column.states[-1] is None), "bucket" if column.buckets else "state"
-    )
+    return counted(column.n_present, "bucket" if column.buckets else "state")
 
 
 def _cells(network: Network, target: Attribute) -> list[str]:

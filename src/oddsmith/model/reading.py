@@ -220,7 +220,7 @@ class Reader:
 
     def _fate(self, name: str) -> str:
         column = self.encoding.by_name[name]
-        has_missing = isinstance(column, StateInput) and column.states[-1] is None
+        has_missing = isinstance(column, StateInput) and column.has_missing
         if has_missing and self.encoding.description.unseen_is_missing:
             return "are read as Missing"
         return "take their column's mean effect"

@@ -234,8 +234,10 @@ class LogisticRegression(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         assert self.model_ is not None
         counts_once = target.weights is None and self.model_.response.has_weights
         weights = 1 if counts_once else target.weights
+        labels, penalty = target.column(), self._penalty()
+        # Those who use `partial_fit` may mean to repeat a batch.
         return update(
-            self.model_, table, target=target.column(), weights=weights, penalty=self._penalty()
+            self.model_, table, target=labels, weights=weights, penalty=penalty, again=True
         )
 
     def _penalty(self) -> Penalty | None:

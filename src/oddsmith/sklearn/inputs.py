@@ -9,7 +9,8 @@ import polars as pl
 from oddsmith.errors import DataError
 from oddsmith.partitions import Partitions
 from oddsmith.tables.chunks import Chunk, Key, stacked
-from oddsmith.tables.columns import CodedColumn, Column
+from oddsmith.tables.columns import Column
+from oddsmith.tables.foreign import CodedColumn
 from oddsmith.tables.frames import is_instance
 from oddsmith.tables.matrices import SparseColumn, from_sparse
 from oddsmith.tables.table import Table

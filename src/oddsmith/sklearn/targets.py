@@ -15,7 +15,8 @@ from oddsmith.errors import DataError
 from oddsmith.native import Floats
 from oddsmith.notes import counted, names, quoted
 from oddsmith.sklearn.inputs import as_array
-from oddsmith.tables.columns import ArrayColumn, CodedColumn, Column
+from oddsmith.tables.columns import ArrayColumn, Column
+from oddsmith.tables.foreign import CodedColumn
 from oddsmith.tables.frames import column_of, is_instance
 
 Array = NDArray[Any]

@@ -1,4 +1,4 @@
-"""One view of a NumPy, Polars, pandas or Arrow column. Nothing is copied until it is asked for."""
+"""One view of any column, and those of NumPy and Polars. Nothing is copied until needed."""
 
 from abc import abstractmethod
 from typing import Any, Literal
@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from oddsmith.forks import require_polars
 from oddsmith.native import KINDS
-from oddsmith.tables.values import series_of, without_nan
+from oddsmith.tables.values import without_nan
 
 type Kind = Literal["number", "date", "boolean", "text", "nested", "other"]
 type Selection = slice | NDArray[np.intp]
@@ -18,7 +18,7 @@ type Selection = slice | NDArray[np.intp]
 MICROSECONDS_PER_DAY = 86_400e6
 _NARROW_RANGE = 4096
 _FEW_ROWS = 500  # Python codes so many sooner than Polars can start to.
-_MANY_ROWS = 20_000  # Fewer do not repay loading a kernel.
+MANY_ROWS = 20_000  # Fewer do not repay loading a kernel.
 _NAN = pl.Series([np.nan])
 
 
@@ -186,7 +186,7 @@ class PolarsColumn(Column, frozen=True):
             values = [*dict.fromkeys(cell for cell in cells if cell is not None)]
             places = {value: code for code, value in enumerate(values + [None] * (None in cells))}
             return Distinct(np.array([places[cell] for cell in cells], np.uint32), list(places))
-        if dtype == pl.String and len(series) >= _MANY_ROWS:
+        if dtype == pl.String and len(series) >= MANY_ROWS:
             from oddsmith.tables.words import numbered
 
             if found := numbered(series.to_arrow(compat_level=pl.CompatLevel.newest())):
@@ -226,150 +226,6 @@ def _present_categories(series: pl.Series) -> Distinct:
     present = rows >= 0
     positions = np.cumsum(present, dtype=np.uint32) - np.uint32(1)
     return Distinct(positions.take(codes), series.gather(rows[present]).to_list())
-
-
-class CodedColumn(Column, frozen=True):
-    """A pandas categorical, whose code for null is -1."""
-
-    codes: NDArray[Any]
-    categories: list[Any]
-
-    @property
-    def kind(self) -> Kind:
-        return "text"
-
-    def __len__(self) -> int:
-        return len(self.codes)
-
-    def rows(self, selection: Selection) -> Column:
-        # For 32-bit positions, `take` is quicker than indexing.
-        if isinstance(selection, slice):
-            return CodedColumn(self.codes[selection], self.categories)
-        return CodedColumn(self.codes.take(selection), self.categories)
-
-    def emptied(self) -> Column:
-        return CodedColumn(self.codes[:0].copy(), self.categories)
-
-    def series(self) -> pl.Series:
-        require_polars()
-        distinct = self.distinct()
-        return series_of(distinct.values).gather(distinct.codes)
-
-    def distinct(self) -> Distinct:
-        dtype = np.uint16 if len(self.categories) < 2**16 else np.int32
-        codes = np.add(self.codes, 1, dtype=dtype, casting="unsafe")
-        return Distinct(codes, [None, *self.categories])
-
-    def cells(self, rows: NDArray[np.intp]) -> list[Any]:
-        return [None if code < 0 else self.categories[code] for code in self.codes[rows].tolist()]
-
-
-class ArrowColumn(Column, frozen=True):
-    """Converted a few rows at a time, since Polars spends 16 bytes on every text cell."""
-
-    values: Any
-
-    @property
-    def kind(self) -> Kind:
-        return PolarsColumn(self.rows(slice(0, 0)).series()).kind
-
-    def __len__(self) -> int:
-        return len(self.values)
-
-    def rows(self, selection: Selection) -> Column:
-        if isinstance(selection, slice):
-            return ArrowColumn(self.values[selection])
-        # Arrow's own `take` joins all the chunks first.
-        if len(selection) > 64:
-            return PolarsColumn(self.series()).rows(selection)
-        return PolarsColumn(pl.Series([self.values[row].as_py() for row in selection.tolist()]))
-
-    def series(self) -> pl.Series:
-        require_polars()
-        return pl.Series(self.values)
-
-    def in_place(self) -> NDArray[Any] | None:
-        is_in_pieces = getattr(self.values, "num_chunks", 1) > 1  # Joining them would copy.
-        return None if is_in_pieces else PolarsColumn(self.series()).in_place()
-
-
-class ArrowTextColumn(ArrowColumn, frozen=True):
-    """Plain text, as pandas holds it. Arrow codes it sooner than Polars can take it over."""
-
-    @property
-    def kind(self) -> Kind:
-        return "text"
-
-    def dtype(self) -> pl.DataType:
-        return pl.String()
-
-    def rows(self, selection: Selection) -> Column:
-        is_run = isinstance(selection, slice)
-        return ArrowTextColumn(self.values[selection] if is_run else self.values.take(selection))
-
-    def distinct(self) -> Distinct:
-        chunks = getattr(self.values, "chunks", [self.values])
-        array = chunks[0] if len(chunks) == 1 else self.values.combine_chunks()
-        if len(array) >= _MANY_ROWS:
-            from oddsmith.tables.words import numbered
-
-            if found := numbered(array.cast("large_string")):
-                return Distinct(found[0], array.take(found[1]).to_pylist())
-        coded = array.dictionary_encode(null_encoding="encode")
-        return Distinct(coded.indices.to_numpy(), coded.dictionary.to_pylist())
-
-    def cells(self, rows: NDArray[np.intp]) -> list[Any]:
-        return [self.values[row].as_py() for row in rows.tolist()]
-
-
-def arrow_column(values: Any) -> Column:
-    def in_utc(own: Any) -> Any:
-        import pyarrow as pa
-
-        if pa.types.is_timestamp(own):
-            return pa.timestamp(own.unit, own.tz and "UTC")
-        if pa.types.is_struct(own):
-            return pa.struct([field.with_type(in_utc(field.type)) for field in own])
-        if pa.types.is_dictionary(own):
-            return in_utc(own.value_type)
-        return pa.large_list(in_utc(own.value_type)) if hasattr(own, "value_type") else own
-
-    if any(sign in str(values.type) for sign in ("tz=+", "tz=-")):  # Polars refuses +05:30.
-        values = values.cast(in_utc(values.type))
-    is_text = str(values.type) in ("string", "large_string")
-    return ArrowTextColumn(values) if is_text else ArrowColumn(values)
-
-
-class TextObjectColumn(Column, frozen=True):
-    """A NumPy array of Python strings and nulls."""
-
-    values: NDArray[np.object_]
-
-    @property
-    def kind(self) -> Kind:
-        return "text"
-
-    def __len__(self) -> int:
-        return len(self.values)
-
-    def rows(self, selection: Selection) -> Column:
-        return TextObjectColumn(self.values[selection])
-
-    def series(self) -> pl.Series:
-        require_polars()
-        return pl.Series(self.cells(np.arange(len(self))), dtype=pl.String)
-
-    def dtype(self) -> pl.DataType:
-        return pl.String()
-
-    def cells(self, rows: NDArray[np.intp]) -> list[Any]:
-        return [cell if isinstance(cell, str) else None for cell in self.values[rows]]
-
-    def distinct(self) -> Distinct:
-        import pandas as pd
-
-        codes, values = pd.factorize(self.values)
-        return CodedColumn(codes, values.tolist()).distinct()
 
 
 class NumeralColumn(Column, frozen=True):

@@ -8,7 +8,8 @@ import polars as pl
 from numpy.typing import NDArray
 
 from oddsmith.partitions import Partitions, split, thread_count
-from oddsmith.tables.columns import ArrowColumn, Column, Distinct, PolarsColumn
+from oddsmith.tables.columns import Column, Distinct, PolarsColumn
+from oddsmith.tables.foreign import ArrowColumn
 
 _LONG = 200_000
 

@@ -11,6 +11,7 @@ from urllib.parse import unquote
 import polars as pl
 
 from oddsmith.errors import DataError
+from oddsmith.files import expanded
 from oddsmith.tables.columns import PolarsColumn
 from oddsmith.tables.interpret import interpret
 from oddsmith.tables.table import Table
@@ -33,7 +34,7 @@ def paths_of(data: Any) -> list[Path]:
     for pattern in patterns:
         if pattern == "":  # As a Path, it would be the working folder.
             raise DataError("The path is empty. Name a file or a folder.")
-        path = Path(os.path.expanduser(pattern))  # noqa: PTH111  It never raises.
+        path = expanded(pattern)
         matches = [str(path)] if os.path.exists(path) else _matching(str(path))  # noqa: PTH110
         if not matches and "://" in str(pattern):  # It may hold a password, so it is not shown.
             raise DataError(

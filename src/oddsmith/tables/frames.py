@@ -10,14 +10,8 @@ import polars as pl
 
 from oddsmith.errors import DataError
 from oddsmith.notes import counted, names, quoted
-from oddsmith.tables.columns import (
-    ArrayColumn,
-    CodedColumn,
-    Column,
-    PolarsColumn,
-    TextObjectColumn,
-    arrow_column,
-)
+from oddsmith.tables.columns import ArrayColumn, Column, PolarsColumn
+from oddsmith.tables.foreign import CodedColumn, TextObjectColumn, arrow_column
 from oddsmith.tables.matrices import from_sparse
 from oddsmith.tables.table import Table
 from oddsmith.tables.values import LISTS, series_of

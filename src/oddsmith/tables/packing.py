@@ -12,7 +12,6 @@ from numpy.typing import NDArray
 
 from oddsmith.tables.columns import (
     ArrayColumn,
-    CodedColumn,
     Column,
     Distinct,
     Kind,
@@ -21,6 +20,7 @@ from oddsmith.tables.columns import (
     Selection,
     UnreadColumn,
 )
+from oddsmith.tables.foreign import CodedColumn
 from oddsmith.tables.measurements import is_measured, mostly_distinct
 from oddsmith.tables.table import Table
 

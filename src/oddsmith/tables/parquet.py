@@ -14,7 +14,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from oddsmith.errors import DataError
-from oddsmith.tables.columns import Column, PolarsColumn, arrow_column, coded
+from oddsmith.tables.columns import Column, PolarsColumn, coded
+from oddsmith.tables.foreign import arrow_column
 from oddsmith.tables.packing import PackedText
 from oddsmith.tables.sizes import chunk_rows
 from oddsmith.tables.table import Table

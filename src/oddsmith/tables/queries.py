@@ -1,7 +1,6 @@
 """The rows of an SQL query, from SQLite or PostgreSQL. Neither connection can write."""
 
 import datetime as dt
-import os
 import re
 import sqlite3
 from collections.abc import Callable, Iterator
@@ -16,6 +15,7 @@ from urllib.parse import unquote
 import polars as pl
 
 from oddsmith.errors import DataError, OddsmithError
+from oddsmith.files import expanded
 from oddsmith.notes import quoted
 from oddsmith.tables.columns import Column, PolarsColumn
 from oddsmith.tables.frames import table_of
@@ -91,7 +91,7 @@ class Query:
         system, rest = self._parts
         if system != "sqlite":
             return None
-        return Path(os.path.expanduser(rest.removeprefix("/")))  # noqa: PTH111  It never raises.
+        return expanded(rest.removeprefix("/"))
 
 
 def query_pieces(query: Query) -> Iterator[Piece]:
