@@ -21,6 +21,8 @@ on_linux = pytest.mark.skipif(sys.platform != "linux", reason="only Linux forks 
 FRAME = customers(30_000, nulls=True).sort("age")  # Both pools of threads have now started.
 PANDAS = FRAME.to_pandas()
 MODEL, MINED = oddsmith.fit(FRAME, "y"), oddsmith.mine(FRAME, "y")
+EVALUATION, FOLDS = oddsmith.evaluate(MODEL, FRAME), oddsmith.cross_validate(FRAME[:900], "y")
+SHIFTS, REPORT = oddsmith.stability(MODEL, FRAME, FRAME), oddsmith.report(MODEL)
 ROW = FRAME.row(0, named=True)
 
 
@@ -69,6 +71,11 @@ WITH_POLARS = {
     "mine": lambda: oddsmith.mine(PANDAS, "y"),
     "content": MINED.content,
     "report": lambda: oddsmith.report(MODEL),
+    "evaluation": EVALUATION.__repr__,
+    "curve": EVALUATION.roc,
+    "folds": FOLDS.table,
+    "shifts": SHIFTS.bins,
+    "page": lambda: REPORT.html,
     "dmx": lambda: dmx.connect().query("SELECT 1"),
 }
 

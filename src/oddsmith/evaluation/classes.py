@@ -13,6 +13,7 @@ from oddsmith.evaluation.curves import Columns, frame_of
 from oddsmith.evaluation.profits import Profit
 from oddsmith.evaluation.ranking import Ranking
 from oddsmith.evaluation.undefined import class_notes
+from oddsmith.forks import require_polars
 from oddsmith.model.summary import Summary
 from oddsmith.notes import Note
 from oddsmith.tables.values import series_of
@@ -56,6 +57,7 @@ class ClassEvaluation(ClassMeasures):
 
     def by_class(self) -> pl.DataFrame:
         """Each class against the rest."""
+        require_polars()
         rows = []
         for position, cases in enumerate(self._totals.tolist()):
             ranking, counts = self._ranking(position), self._confusion(position)
@@ -92,6 +94,7 @@ class ClassEvaluation(ClassMeasures):
     def correct(self, points: int | None = None) -> pl.DataFrame:
         """Microsoft's lift chart with no state: right predictions as a share of all the cases,
         from the surest down."""
+        require_polars()
         return frame_of(curves.correct(self._correctness, _checked(points)))
 
     def lift(self, groups: int = DECILES) -> pl.DataFrame:
@@ -125,6 +128,7 @@ class ClassEvaluation(ClassMeasures):
         return class_chart(self, kind)
 
     def _stacked(self, table: Callable[..., Columns], *arguments: Any) -> pl.DataFrame:
+        require_polars()
         positions = range(len(self.classes)) if self._position is None else [self._position]
         labels = series_of(list(self.classes))
 

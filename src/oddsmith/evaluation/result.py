@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 
 import polars as pl
 
+from oddsmith.forks import require_polars
 from oddsmith.model.summary import Summary, as_html, as_text
 from oddsmith.notes import Note
 
@@ -42,6 +43,7 @@ class Result(ABC):
 
     def to_dict(self) -> dict[str, Any]:
         """The measures, the small tables and the notes, as JSON can hold them."""
+        require_polars()
         notes = list(map(str, self.notes))
         return _for_json({**self.measures(), **self._details(), "notes": notes})
 

@@ -9,6 +9,7 @@ import polars as pl
 from oddsmith.errors import DataError
 from oddsmith.evaluation import summaries
 from oddsmith.evaluation.result import Result
+from oddsmith.forks import require_polars
 from oddsmith.model.summary import Summary
 from oddsmith.native import Floats
 from oddsmith.notes import Note, names, quoted
@@ -102,6 +103,7 @@ class Stability(Result):
     def bins(self, name: str | None = None) -> pl.DataFrame:
         """Either table's share in each bin of an input or a score, and the bin's part of the
         index. By default, of the score that moved most."""
+        require_polars()
         return _frame(self._find(name))
 
     def chart(self, name: str | None = None) -> Chart:

@@ -11,6 +11,7 @@ from oddsmith.evaluation import summaries
 from oddsmith.evaluation.pipeline import Evaluation, evaluation_of
 from oddsmith.evaluation.predictions import ClassPredictions, Predictions, pooled
 from oddsmith.evaluation.result import Result
+from oddsmith.forks import require_polars
 from oddsmith.model.summary import Summary
 from oddsmith.native import Indices
 from oddsmith.notes import Note, counted
@@ -82,6 +83,7 @@ class CrossValidation(Result):
 
     def table(self) -> pl.DataFrame:
         """A row for each fold, with every measure. An undefined one is null."""
+        require_polars()
         rows = [
             {"fold": number, "cases": fold.n_cases, **fold.measures()}
             for number, fold in enumerate(self.folds, 1)
@@ -105,6 +107,7 @@ class CrossValidation(Result):
     def held_out(self) -> pl.DataFrame:
         """In the order of the rows: each one's place from 0, its fold, what happened, and what a
         model that never saw it predicted. A row of counts comes once for each class and fold."""
+        require_polars()
         own, sizes = self.pooled.predictions, list(map(len, self._rows))
         columns: dict[str, Any] = {
             "row": np.concatenate(self._rows),

@@ -13,6 +13,7 @@ from oddsmith.evaluation.charts import Chart, check_kind
 from oddsmith.evaluation.classes import ClassEvaluation
 from oddsmith.evaluation.pipeline import Evaluation
 from oddsmith.files import replacing
+from oddsmith.forks import require_polars
 from oddsmith.notes import names, quoted
 from oddsmith.reporting import charts, curves
 from oddsmith.reporting.destination import check_destination
@@ -52,6 +53,7 @@ class Report:
 
     @cached_property
     def html(self) -> str:
+        require_polars()
         return page_of(self._findings)
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -109,6 +111,7 @@ class Report:
         return result.chart(kind)
 
     def _target(self, column: str | None) -> Target:
+        require_polars()
         targets = self._findings.targets
         found = [own for own in targets if column in (None, own.name)]
         if len(found) != 1:
