@@ -1,6 +1,7 @@
 """Writing a file so that a failure never damages the one already there."""
 
 import os
+import re
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,6 +9,16 @@ from pathlib import Path
 from typing import BinaryIO
 
 from oddsmith.errors import OddsmithError
+
+_TABLE = re.compile(
+    r"\.(csv|tsv|psv|tab|jsonl|ndjson|parquet|pq|arrow|feather|xls[xmb]?|ods|db3?|sqlite3?|duckdb)"
+    r"(\.(gz|bz2|xz|zst|zip))?\Z",
+    re.IGNORECASE,
+)
+
+
+def is_named_like_a_table(path: str | os.PathLike[str]) -> bool:
+    return _TABLE.search(os.fspath(path)) is not None
 
 
 def expanded(path: str | os.PathLike[str]) -> Path:

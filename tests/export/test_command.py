@@ -63,3 +63,11 @@ def test_a_failure_damages_no_file(model):
     with pytest.raises(SystemExit, match="no SQL dialect 'oracle'"):
         run("model.json -o old.sql --dialect oracle --table new")
     assert Path("old.sql").read_text() == "old"
+
+
+def test_a_table_is_not_exported_over(model, capfd):
+    Path("rows.csv").write_text("a,b")
+    with pytest.raises(SystemExit, match="2"):
+        run("model.json --format pmml -o rows.csv")
+    assert "name for a table" in capfd.readouterr().err
+    assert Path("rows.csv").read_text() == "a,b"

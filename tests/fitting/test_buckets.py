@@ -131,3 +131,9 @@ def test_not_null_holds_for_the_target_too():
     weights = FRAME["region"].is_not_null().to_numpy() * 1.0
     model = oddsmith.fit(FRAME, "region", columns={"region": "not_null"}, weights=weights)
     assert model.n_rows == weights.sum()
+
+
+def test_a_cut_that_is_no_date_is_not_blamed_on_a_row():
+    rows = {"day": np.arange(40).astype("datetime64[D]"), "y": np.arange(40) % 2}
+    with pytest.raises(oddsmith.DataError, match="cuts of 'day' must be date values"):
+        oddsmith.fit(rows, "y", columns={"day": oddsmith.Discretized(cuts=["1970-13-01"])})

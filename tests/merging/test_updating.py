@@ -135,3 +135,13 @@ def test_the_same_cases_with_other_outcomes_are_new_rows():
 def test_small_tables_can_be_alike_by_chance():
     rows = {"treated": [0, 1] * 30, "y": [0, 0, 0, 1, 1, 1] * 10}
     assert oddsmith.update(oddsmith.update(oddsmith.fit(rows, "y"), rows), rows).n_rows == 180
+
+
+def test_quiet_days_on_the_same_lines_are_new_rows():
+    def day(*failures):
+        return {"load": np.arange(40.0), "y": np.isin(np.arange(40), failures).astype(int)}
+
+    model = oddsmith.fit(day(3, 20, 31), "y")
+    for failures in [(), (), (7,), (7,)]:
+        model = oddsmith.update(model, day(*failures))
+    assert model.n_rows == 200

@@ -83,3 +83,18 @@ def test_a_kept_column_keeps_its_spelling(tmp_path):
     copied = pl.read_csv(out, infer_schema=False)["amount"].to_list()
     assert copied == [line.split(",")[0] for line in lines[1:]]
     assert any(cell.endswith("0") for cell in copied)
+
+
+@pytest.mark.filterwarnings("ignore:.*null.*:oddsmith.OddsmithWarning")
+@pytest.mark.parametrize("rows", [[0, 1], [5000], [ROWS - 2, ROWS - 1]])
+def test_a_row_of_nulls_is_not_an_empty_row(tmp_path, rows):
+    frame, lines = amounts([(row, "NA", None) for row in rows])
+    model = oddsmith.fit(frame, "y", inputs=["amount"])
+    path = saved(
+        tmp_path,
+        [
+            f"{own},{own}2" if own == "amount" else f"{own},{own}"
+            for own in (line.split(",")[0] for line in lines)
+        ],
+    )
+    assert model.predict_proba(path) == pytest.approx(model.predict_proba(frame), rel=1e-12)

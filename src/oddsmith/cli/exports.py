@@ -54,7 +54,7 @@ def export(
         For SQL: where a nested table's rows are, as NAME=TABLE.
     """
     from oddsmith.cli.output import refuse_overwriting
-    from oddsmith.files import replacing
+    from oddsmith.files import is_named_like_a_table, replacing
 
     for_sql = bool(dialect or table or keep or rename or nested)
     by_name = None if output is None else _FORMATS.get(output.suffix.lower())
@@ -65,6 +65,8 @@ def export(
         wrong_usage("--dialect, --table, --keep, --rename and --nested are only for SQL.")
     if chosen == "onnx" and output is None:
         wrong_usage("ONNX is not text. Name a file with --output.")
+    if output is not None and is_named_like_a_table(output):
+        wrong_usage(f"{output} is a name for a table. End it in .{chosen}.")
     refuse_overwriting(output, [model])
 
     if chosen == "onnx":

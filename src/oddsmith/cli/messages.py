@@ -11,7 +11,7 @@ _COMMANDS = {
     "explain": "For each row's reasons, use `oddsmith predict MODEL DATA --reasons 3`.",
 }
 _SAME = (
-    "bad|base_score|column|cost|folds|good|inputs|keep|l1_ratio|level|offset|pdo|penalty|"
+    "bad|base_odds|base_score|column|cost|folds|good|inputs|keep|l1_ratio|level|offset|pdo|penalty|"
     "positive|predict_only|reasons|reference|reference_class|rename|revenue|rows|seed|target|"
     "threshold|top|toward|weights"
 )

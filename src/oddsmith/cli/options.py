@@ -9,12 +9,12 @@ from typing import Annotated, Any, NoReturn
 from cyclopts import CycloptsError, Parameter
 
 import oddsmith
+from oddsmith.files import is_named_like_a_table
 
 Names = Annotated[list[str] | None, Parameter(consume_multiple=True)]
 Output = Annotated[Path | None, Parameter(name=["--output", "-o"])]
 FOR_MINING = Parameter(group="For a mining model")
 
-_TABLE_FILES = (".csv", ".tsv", ".txt", ".gz", ".parquet", ".xlsx", ".xls", ".ods")
 _NUMBER = r"[+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?"
 _CUT = rf"(?:\d{{4}}-\d\d-\d\d|{_NUMBER})"
 _CUTS = rf"=(?:cuts:|(?={_CUT},{_CUT}))({_CUT}(?:,{_CUT})*)(?=,|\Z)"
@@ -72,7 +72,7 @@ class Columns:
 
     def children(self) -> dict[str, str]:
         for item in self.nested or ():
-            if "=" not in item and Path(item).suffix.lower() in _TABLE_FILES:
+            if "=" not in item and (is_named_like_a_table(item) or item.endswith(".txt")):
                 wrong_usage(f"--nested takes a name before the file, as in Items={item}.")
         items = [item if "=" in item else f"{item}=" for item in self.nested or ()]
         return pairs(items, "--nested", "NAME=FILE")
@@ -134,6 +134,8 @@ def _discretized(item: str) -> tuple[str, Any]:
         return listed[1], oddsmith.Discretized(cuts=cuts)
     found: Any = re.fullmatch(r"(.+?)(?:=([A-Za-z_]*):?(\d{0,9}))?", item, re.DOTALL)
     name, method, count = found.groups() if found else (item, None, None)
+    if not method and int(count or 0) > 255:
+        wrong_usage(f"{count} buckets are too many. For a cut there, write {name}=cuts:{count}.")
     return name, oddsmith.Discretized(method or "automatic", int(count or 0))
 
 

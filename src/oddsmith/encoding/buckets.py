@@ -4,6 +4,7 @@ import datetime as dt
 import math
 from bisect import bisect_right
 from collections.abc import Collection, Mapping
+from contextlib import suppress
 from itertools import pairwise
 from typing import Any
 
@@ -118,7 +119,8 @@ def _ranks(column: Column, ranks: Mapping[Any, int]) -> Floats:
 def _given(name: str, column: Column, cuts: list[Any]) -> list[Any]:
     series = series_of(cuts)
     if column.kind == "date" and series.dtype == pl.String:
-        series = dates_in(series, name, None)
+        with suppress(DataError):  # Its message would blame a row of the table.
+            series = dates_in(series, name, None)
     given = PolarsColumn(series)
     if given.kind != column.kind or series.has_nulls():
         raise DataError(f"The cuts of {quoted(name)} must be {column.kind} values, as it has.")

@@ -4,6 +4,7 @@ import json
 import math
 from collections.abc import Iterable
 from functools import partial
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -33,17 +34,20 @@ class _Signature(Struct, frozen=True):
         return _Signature(self.total + other.total, min(self.log_chance, other.log_chance))
 
 
-def _signature(weights: Floats, are_counts: bool, blocks: Iterable[Block]) -> _Signature:
-    each_marks, each_amounts = [np.empty(0)], [np.empty(0)]
+def _signature(
+    weights: Floats, are_counts: bool, commonest: int, blocks: Iterable[Block]
+) -> _Signature:
+    columns: list[tuple[Any, Any, Any]] = [(np.empty(0), np.empty(0), np.empty(0))]
     for block in blocks:
         offset = 0.0 if block.offset is None else block.offset
-        each_marks.append(block.times(weights) + block.labels + offset)
-        each_amounts.append(block.amounts)
-    marks, amounts = np.concatenate(each_marks), np.concatenate(each_amounts)
-    kinds = np.unique(marks.round(9), return_inverse=True)[1]
-    counts = np.sort(np.bincount(kinds, amounts if are_counts else None))
-    # The commonest is settled by the rest, and each of those is about a Poisson count.
-    log_chance = -0.5 * np.log(2 * np.pi * counts[:-1].clip(1)).sum()
+        columns.append((block.times(weights) + block.labels + offset, block.amounts, block.labels))
+    marks, amounts, labels = map(np.concatenate, zip(*columns, strict=True))
+    # The inputs may be the same in every batch by design, so only the rarer outcomes are left to
+    # chance. Each distinct row with one is about a Poisson count.
+    rare = labels != commonest
+    kinds = np.unique(marks[rare].round(9), return_inverse=True)[1]
+    counts = np.bincount(kinds, amounts[rare] if are_counts else None)
+    log_chance = -0.5 * np.log(2 * np.pi * counts.clip(1)).sum()
     return _Signature(float(amounts @ np.sin(marks)), float(log_chance))
 
 
@@ -57,7 +61,9 @@ def fingerprint_of(new: NewRows) -> str | None:
     encoding = Encoding(replace(description, inputs=varied, interactions=()))
     scales = encoding.scales()
     weights = np.sin(np.arange(len(scales)) ** 1.5) / np.where(scales > 0, scales, 1)
-    found = new.design(encoding).sum(partial(_signature, weights, new.are_counts))
+    design = new.design(encoding)
+    commonest = int(design.class_totals.argmax())
+    found = design.sum(partial(_signature, weights, new.are_counts, commonest))
     if found.log_chance > math.log(_CHANCE):
         return None
     content = msgspec.json.encode([inputs, description.constants, new.shard.cases, found.total])

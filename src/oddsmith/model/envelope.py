@@ -3,7 +3,6 @@
 import hashlib
 import json
 import os
-import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
@@ -15,15 +14,10 @@ from msgspec import Struct
 from oddsmith.encoding.encoding import Encoding
 from oddsmith.encoding.inputs import NestedInput, NumberInput
 from oddsmith.errors import ModelFileError
-from oddsmith.files import expanded, replacing
+from oddsmith.files import expanded, is_named_like_a_table, replacing
 from oddsmith.native import Floats
 
 MODEL, MINING_MODEL = "oddsmith-model", "oddsmith-mining-model"
-_TABLE = re.compile(
-    r"\.(csv|tsv|psv|tab|parquet|pq|arrow|feather|xls[xmb]?|ods|db3?|sqlite3?|duckdb)"
-    r"(\.(gz|bz2|xz|zst|zip))?\Z",
-    re.IGNORECASE,
-)
 
 
 class Packed(Struct):
@@ -55,7 +49,7 @@ def sealed(document: Struct) -> bytes:
 def check_destination(path: str | os.PathLike[str]) -> None:
     """A model takes neither a table's name, nor the place of any file that is not JSON."""
     file, fault = expanded(path), None
-    if _TABLE.search(file.name):
+    if is_named_like_a_table(file):
         fault = "that is a name for a table"
     elif file.suffix.lower() != ".json":
         with suppress(OSError):  # Writing will report it.

@@ -93,13 +93,14 @@ def _softmax(
         logits = row_of(scratch, _LOGITS + k, 0)
         for i in range(count):
             top[i] = larger(top[i], logits[i])
-    is_pair = classes == 2 and not only_shift  # Then one power is 1, which saves an `exp`.
-    own, first_power = row_of(scratch, _LOGITS + 1, 0), row_of(scratch, _LOGITS + 2, 0)
-    second_power = row_of(scratch, _LOGITS + 3, 0)
-    for i in range(count if is_pair else 0):
-        logit = own[i]
-        odds[i] = power = exp(-abs(logit))
-        first_power[i], second_power[i] = (power, 1.0) if logit > 0 else (1.0, power)
+    is_pair = classes == 2 and not only_shift
+    if is_pair:  # One power is 1, which saves an `exp`.
+        own, lower = row_of(scratch, _LOGITS + 1, 0), row_of(scratch, _LOGITS + 2, 0)
+        upper = row_of(scratch, _LOGITS + 3, 0)
+        for i in range(count):
+            logit = own[i]
+            odds[i] = power = exp(-abs(logit))
+            lower[i], upper[i] = (power, 1.0) if logit > 0 else (1.0, power)
     for k in range(0 if is_pair else classes):
         logits, powers = row_of(scratch, _LOGITS + k, 0), row_of(scratch, _LOGITS + classes + k, 0)
         if only_shift:

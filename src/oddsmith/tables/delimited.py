@@ -15,7 +15,7 @@ import polars as pl
 from oddsmith.errors import DataError
 from oddsmith.notes import quoted
 from oddsmith.tables.columns import NumeralColumn
-from oddsmith.tables.grid import HEAD_ROWS, find_header, table_from_grid
+from oddsmith.tables.grid import HEAD_ROWS, empty_rows, find_header, table_from_grid
 from oddsmith.tables.lines import SEPARATORS, decoded, runs_of
 from oddsmith.tables.measurements import SAMPLE_ROWS, is_measured
 from oddsmith.tables.needs import Needs
@@ -115,9 +115,12 @@ def _measured(run: _Run, layout: _Layout, needs: Needs) -> _Measured:
 
 
 def _body(run: _Run, layout: _Layout, source: str, measured: _Measured) -> pl.DataFrame:
-    for numbers in [measured, {}] if measured else [{}]:
-        if (body := _parsed(run, layout, numbers)) is not None:
-            return body
+    body = _parsed(run, layout, measured) if measured else None
+    # Only the text tells an empty row, which is skipped, from one of NA.
+    if body is not None and empty_rows(body) is None:
+        return body
+    if (body := _parsed(run, layout, {})) is not None:
+        return body
     return pl.DataFrame(_rows(run, layout, source), schema=layout.schema({}), orient="row")
 
 

@@ -69,17 +69,22 @@ def _blank(cells: pl.Series) -> pl.Series:
     return (cells.str.strip_chars() == "").fill_null(True) if is_text else cells.is_null()
 
 
+def empty_rows(body: pl.DataFrame) -> pl.Series | None:
+    """A mask, if there are any."""
+    empty = None
+    for series in body:
+        empty = _blank(series) if empty is None else empty & _blank(series)
+        if not empty.any():
+            return None
+    return empty
+
+
 def _without_empty_rows(
     body: pl.DataFrame, is_first: bool, is_last: bool
 ) -> tuple[pl.DataFrame, int]:
     """With the number of those that stood between other rows, and so shift the scores."""
-    empty = None
-    for series in body:
-        blank = _blank(series)
-        empty = blank if empty is None else empty & blank
-        if not empty.any():
-            return body, 0
-    assert empty is not None
+    if (empty := empty_rows(body)) is None:
+        return body, 0
     leading, trailing = empty.cum_min() & is_first, empty.reverse().cum_min().reverse() & is_last
     if body.width == 1:  # Here an empty line is a null, unless nothing follows it.
         return body.filter(~trailing), 0
