@@ -123,10 +123,11 @@ def test_sparse_rows_are_cut_and_joined_like_dense_ones():
     assert_close(expanded(first.where(first.values > 0), 6), np.maximum(a, 0))
 
 
-def test_gram_and_its_adjoint(case):
+@pytest.mark.parametrize("rows_in_all", [0, 10**6])
+def test_gram_and_its_adjoint(case, rows_in_all):
     block, design, _, logits = case
     p = softmax(logits, axis=0)
-    gram = Gram(block.layout, len(p))
+    gram = Gram(block.layout, len(p), rows_in_all)
     gram.add(block, p, block.amounts)
     pairs = combinations(p, 2)
     expected = np.array([design.T * (block.amounts * a * b) @ design for a, b in pairs])

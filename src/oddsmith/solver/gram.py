@@ -31,10 +31,11 @@ def _by_row(numbers: Floats, layout: Layout) -> Floats:
 class Gram:
     """Running sums of X'WX, in a form that leaves out what is zero or repeated."""
 
-    def __init__(self, layout: Layout, classes: int) -> None:
+    def __init__(self, layout: Layout, classes: int, n_rows: int = 0) -> None:
         self.pairs = class_pairs(classes)
         count = len(self.pairs)
-        self.packing = packing_for(layout) if layout.n_states else None
+        is_long = n_rows * (count - 1) >= 1_000_000
+        self.packing = packing_for(layout, is_long) if layout.n_states else None
         self.layout = layout = layout if self.packing is None else self.packing.layout
         self.dense = np.zeros((count, layout.n_dense, layout.n_dense))
         self.others: list[Floats] = []

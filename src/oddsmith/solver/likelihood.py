@@ -32,10 +32,10 @@ class Derivatives(Struct, frozen=True):
 
 
 class _Sums:
-    def __init__(self, layout: Layout, classes: int, information: bool) -> None:
+    def __init__(self, layout: Layout, classes: int, n_rows: int, information: bool) -> None:
         self.loss = self.worst = 0.0
         self.gradient = np.zeros((classes - 1, layout.n_slots))
-        self.gram = Gram(layout, classes) if information else None
+        self.gram = Gram(layout, classes, n_rows) if information else None
 
     def __iadd__(self, other: Self) -> Self:
         self.loss += other.loss
@@ -53,7 +53,7 @@ class _Sums:
 
 def _no_sums(design: Design, information: bool) -> Callable[[], _Sums]:
     """Unlike the design, this can be sent to where the rows are."""
-    return partial(_Sums, design.layout, design.n_classes, information)
+    return partial(_Sums, design.layout, design.n_classes, design.n_rows, information)
 
 
 def derivatives(design: Design, weights: Floats, information: bool) -> Derivatives:

@@ -11,7 +11,7 @@ import numpy as np
 from oddsmith.native import Codes, Floats
 from oddsmith.solver.blocks import Layout
 
-_MOST_COMBINATIONS = 36
+_MOST_COMBINATIONS, _MOST_AMONG_FEW = 36, 128
 _MANY_COLUMNS = 12
 _MOST_GROUPS = 100  # beyond which the tables of combinations outgrow any cache
 
@@ -47,16 +47,18 @@ class Packing:
         return np.array([self._to_slots @ (self._to_slots @ gram).T for gram in grams])
 
 
-@lru_cache(maxsize=1)
-def packing_for(layout: Layout) -> Packing | None:
-    """None unless packing at least halves the number of pairs."""
+@lru_cache(maxsize=2)
+def packing_for(layout: Layout, is_long: bool) -> Packing | None:
+    """None unless packing saves about half of the updates. For a few columns that pays only in a
+    pass that `is_long`, with many rows and several pairs of classes to share the packed codes."""
     counts = layout.state_counts
-    if len(counts) < _MANY_COLUMNS or layout.n_sparse:
+    if layout.n_sparse or not (is_long or len(counts) >= _MANY_COLUMNS):
         return None
+    most = _MOST_COMBINATIONS if len(counts) >= _MANY_COLUMNS else _MOST_AMONG_FEW
     groups: list[list[int]] = []
-    combinations = _MOST_COMBINATIONS
+    combinations = most
     for column in sorted(range(len(counts)), key=counts.__getitem__):
-        if combinations * counts[column] > _MOST_COMBINATIONS:
+        if combinations * counts[column] > most:
             groups.append([])
             combinations = 1
         groups[-1].append(column)
