@@ -119,7 +119,7 @@ def threads() -> None:
             times = []
             for count in counts:
                 with patch.dict(os.environ, ODDSMITH_THREADS=str(count)):
-                    times.append(1000 * least_time(call, 0.7))
+                    times.append(1000 * least_time(call, 2.0))
             print(f"  {name:12}{work:6}{''.join(f'{own:9.1f}' for own in times)}", flush=True)
 
 
