@@ -302,6 +302,7 @@ def test_rows_come_in_the_same_order_every_time(kind, tmp_path):
         assert len({tuple(rows(source, sql)) for _ in range(3)}) == 1
 
 
+@pytest.mark.usefixtures("interruptible")
 def test_ctrl_c_cancels_a_query_and_leaves_the_catalog_as_it_was(tmp_path):
     connection = dmx.connect(tmp_path / "c.db", {"db": {"t": {"Id": np.arange(3000)}}})
     insert = "INSERT INTO s (Id, Age) OPENQUERY(db, 'SELECT 1, MAX(a.Id * b.Id + c.Id) FROM {}')"

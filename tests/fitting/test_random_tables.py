@@ -14,7 +14,7 @@ import oddsmith
 
 TABLES = int(os.environ.get("ODDSMITH_RANDOM_TABLES", 135))
 #: Of the first 2,000. In 50-digit arithmetic they are within 5e-4 standard errors of the optimum.
-NEARLY_SINGULAR = (824, 1500), (904, 200), (1071, 40)
+NEARLY_SINGULAR = (843, 40), (904, 200), (1071, 40), (1262, 1500)
 
 
 def random_table(seed, rows):

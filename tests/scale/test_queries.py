@@ -207,7 +207,7 @@ def test_other_places_for_a_password(url):
     assert "hunter2" not in repr(Query(url, ALL))
 
 
-@pytest.mark.skipif(signal.getsignal(signal.SIGINT) == signal.SIG_IGN, reason="SIGINT is ignored")
+@pytest.mark.usefixtures("interruptible")
 def test_ctrl_c_stops_a_slow_query(url):
     """Left to itself, the query takes minutes."""
     tables = "customers a, customers b, (SELECT age FROM customers LIMIT 300) c"
