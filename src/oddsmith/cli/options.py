@@ -127,6 +127,8 @@ def _joined_cuts(item: str) -> str:
 
 
 def _discretized(item: str) -> tuple[str, Any]:
+    from oddsmith.encoding.specs import MOST_BUCKETS
+
     if listed := re.fullmatch(f"(.+?){_CUTS}", item, re.DOTALL):
         cuts = [float(own) if re.fullmatch(_NUMBER, own) else own for own in listed[2].split(",")]
         if len(set(map(type, cuts))) > 1:
@@ -134,7 +136,7 @@ def _discretized(item: str) -> tuple[str, Any]:
         return listed[1], oddsmith.Discretized(cuts=cuts)
     found: Any = re.fullmatch(r"(.+?)(?:=([A-Za-z_]*):?(\d{0,9}))?", item, re.DOTALL)
     name, method, count = found.groups() if found else (item, None, None)
-    if not method and int(count or 0) > 255:
+    if not method and int(count or 0) > MOST_BUCKETS:
         wrong_usage(f"{count} buckets are too many. For a cut there, write {name}=cuts:{count}.")
     return name, oddsmith.Discretized(method or "automatic", int(count or 0))
 

@@ -126,11 +126,9 @@ def _packed(column: Column, verbatim: bool = False) -> Column:
         text = _packed(column.text) if is_spelt and column.text is not None else None
         return NumeralColumn(text, _packed(column.values), column.decimal_mark)
     series = column.series()
-    if series.dtype in _FLOATS and not series.has_nulls():
-        return PackedNumbers(series.to_numpy(), series.dtype, nan_is_null=False)
     if column.kind == "text" and not mostly_distinct(PolarsColumn(series)):
         return PackedText.of(PolarsColumn(series).distinct(), series.dtype)
-    if series.dtype in (*_WHOLE, pl.Boolean) and not series.has_nulls():
+    if series.dtype in (*_WHOLE, *_FLOATS, pl.Boolean) and not series.has_nulls():
         return PackedNumbers(_narrowed(series.to_numpy()), series.dtype, nan_is_null=False)
     if series.dtype in _FLOATS and not series.is_nan().any():
         return PackedNumbers(series.to_numpy(), series.dtype)
